@@ -1,0 +1,133 @@
+"""Judge a booster round by round, each against the residuals that its own earlier rounds leave."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qrf_conformance.judges.cuts import assert_growth
+from qrf_conformance.judges.growth import SPEC_RULES, Growth, Rules
+from qrf_conformance.judges.trees import (
+    SPEC_ROUTING,
+    Floats,
+    Routing,
+    assert_near,
+    fields_of,
+    numbers_of,
+    tree_predictions,
+    trees_of,
+)
+from qrf_conformance.verdict import CORE, Fault, Standard
+
+
+def _parts(booster: Any) -> tuple[float, list[Any]]:
+    base, trees = fields_of(booster, ("base", "trees"), "BST-staged")
+    return float(numbers_of(base, (), "base", "BST-start")), trees_of(trees, "BST-staged")
+
+
+def _stages(booster: Any, X: ArrayLike, routing: Routing, u: float) -> tuple[Floats, Floats]:
+    """Predictions after 0, 1, ... rounds, and how far rounding may move each."""
+    base, trees = _parts(booster)
+    steps = tree_predictions(trees, X, routing)
+    terms = np.concatenate([np.full((1, steps.shape[1]), base), steps])
+    additions = np.arange(2, len(terms) + 2)[:, None]
+    return terms.cumsum(axis=0), 2 * additions * (u * np.abs(terms)).cumsum(axis=0)
+
+
+def assert_start(
+    booster: Any,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    rules: Rules = SPEC_RULES,
+    standard: Standard = CORE,
+) -> None:
+    """The booster starts from the weighted mean of the targets (BST-start)."""
+    targets = np.asarray(y, dtype=np.float64)
+    weight = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight, float)
+    targets, weight = targets[weight > 0], weight[weight > 0] / weight.max()
+    expected = (weight / weight.sum() * targets).sum()
+    error = 2 * (len(targets) + 4) * standard.roundoff + 4 * rules.accuracy
+    assert_near(_parts(booster)[0], expected, error * np.abs(targets).max(), "base", "BST-start")
+
+
+def boosting_growth(
+    booster: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    bags: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    rules: Rules = SPEC_RULES,
+    standard: Standard = CORE,
+) -> Growth:
+    """The booster's trees with the residuals that each had to fit, ready for any stage."""
+    u = max(standard.roundoff, rules.accuracy)
+    stages, error = _stages(booster, X, rules.routing, u)
+    targets = np.asarray(y, dtype=np.float64)
+    # A port may instead keep residuals and subtract each round from them.
+    error += 2 * u * np.arange(1, len(stages) + 1)[:, None] * np.abs(targets)
+    used = np.asarray(1.0 if sample_weight is None else sample_weight) > 0
+    return Growth(
+        _parts(booster)[1],
+        X,
+        targets - stages[:-1],
+        bags=bags,
+        sample_weight=sample_weight,
+        rules=rules,
+        standard=standard,
+        target_noise=np.where(used, error[:-1], 0.0).max(axis=1),
+    )
+
+
+def assert_boost(
+    answer: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_estimators: int = 100,
+    learning_rate: float = 0.1,
+    max_depth: int | None = 1,
+    min_samples_leaf: int = 1,
+    l2_regularization: float = 0.0,
+    standard: Standard = CORE,
+) -> None:
+    """Judge `boost`: its start, its number of rounds, and every node of every round."""
+    trees_of(_parts(answer)[1], "BST-residuals", n_estimators)
+    assert_start(answer, y, sample_weight=sample_weight, standard=standard)
+    rules = Rules(max_depth, min_samples_leaf, None, l2_regularization, learning_rate)
+    growth = boosting_growth(
+        answer, X, y, sample_weight=sample_weight, rules=rules, standard=standard
+    )
+    try:
+        assert_growth(growth, "BST-leaf-value")
+    except Fault as fault:
+        fault.where["round"] = fault.where["tree"] + 1
+        raise
+
+
+def assert_staged_predict(
+    answer: Any,
+    booster: Any,
+    X: ArrayLike,
+    standard: Standard = CORE,
+    *,
+    routing: Routing = SPEC_ROUTING,
+) -> None:
+    """Judge `staged_predict`: (rounds, rows), the running sum from the base (BST-staged)."""
+    stages, error = _stages(booster, X, routing, standard.roundoff)
+    assert_near(answer, stages[1:], error[1:], "the prediction", "BST-staged", "tree", "rows")
+
+
+def assert_predict_booster(
+    answer: Any,
+    booster: Any,
+    X: ArrayLike,
+    standard: Standard = CORE,
+    *,
+    routing: Routing = SPEC_ROUTING,
+) -> None:
+    """Judge `predict_booster`: the base plus every tree (BST-staged)."""
+    stages, error = _stages(booster, X, routing, standard.roundoff)
+    assert_near(answer, stages[-1], error[-1], "the prediction", "BST-staged", "rows")
