@@ -1,0 +1,47 @@
+"""Shapley values in fractions: each feature's mean gain over every order of arrival."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+from itertools import permutations
+from math import factorial
+
+Row = Sequence[Fraction]
+Model = Callable[[Row], Fraction]
+Game = Callable[[frozenset[int]], Fraction]
+
+
+def shapley_values(game: Game, n_features: int) -> list[Fraction]:
+    """What each feature adds to the worth of those before it, averaged over all orders."""
+    worth = cache(game)
+    totals = [Fraction(0)] * n_features
+    for order in permutations(range(n_features)):
+        for place, feature in enumerate(order):
+            earlier = frozenset(order[:place])
+            totals[feature] += worth(earlier | {feature}) - worth(earlier)
+    return [total / factorial(n_features) for total in totals]
+
+
+def interventional(model: Model, point: Row, background: Sequence[Row]) -> Game:
+    """A coalition's features come from the point, all others from one background row."""
+
+    def worth(known: frozenset[int]) -> Fraction:
+        hybrids = [[point[j] if j in known else z for j, z in enumerate(row)] for row in background]
+        return _mean(model, hybrids)
+
+    return worth
+
+
+def conditional(model: Model, point: Row, background: Sequence[Row]) -> Game:
+    """A coalition selects the background rows that equal the point on its features."""
+
+    def worth(known: frozenset[int]) -> Fraction:
+        if len(known) == len(point):
+            return model(point)
+        return _mean(model, [row for row in background if all(row[j] == point[j] for j in known)])
+
+    return worth
+
+
+def _mean(model: Model, rows: Sequence[Row]) -> Fraction:
+    return sum(map(model, rows), Fraction(0)) / len(rows)

@@ -1,0 +1,105 @@
+"""Judges of permutations and of permutation importance."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers_of
+from qrf_conformance.verdict import CORE, Fault, Standard
+
+Predict = Callable[[Floats], Any]
+
+
+def assert_permutations(
+    answer: Any, n_rows: int, n_repeats: int, *, dates: ArrayLike | None = None
+) -> None:
+    """Each repeat holds every row once, and takes no row from another date."""
+    permutations = numbers_of(answer, (n_repeats, n_rows), "the answer", "PRM-repeats")
+    broken = np.flatnonzero((np.sort(permutations, axis=1) != np.arange(n_rows)).any(axis=1))
+    if len(broken):
+        message = f"repeat {broken[0]} does not hold each of the rows 0 to {n_rows - 1} once"
+        raise Fault("PRM-repeats", message, actual=permutations[broken[0]].tolist())
+    if dates is not None:
+        dates = np.asarray(dates)
+        crossing = np.argwhere(dates[permutations.astype(np.intp)] != dates)
+        if len(crossing):
+            repeat, row = crossing[0].tolist()
+            source = int(permutations[repeat, row])
+            message = f"in repeat {repeat}, row {row} takes row {source}, of another date"
+            raise Fault("PRM-within-date", message, rows=[row])
+
+
+def read_importance(answer: Any, n_groups: int, n_repeats: int) -> tuple[Floats, Floats]:
+    """The baseline and the (groups, repeats) importances of a record, dict or pair."""
+    baseline, importances = fields_of(answer, ("baseline", "importances"), "PRM-importance")
+    return (
+        numbers_of(baseline, (), "the baseline", "PRM-importance"),
+        numbers_of(importances, (n_groups, n_repeats), "importances", "PRM-repeats"),
+    )
+
+
+def assert_unread(importances: ArrayLike, unread: Sequence[int]) -> None:
+    """These rows of the (groups, repeats) importances are exactly zero."""
+    for group in unread:
+        values = np.asarray(importances, dtype=np.float64)[group]
+        if np.any(values != 0):
+            message = f"the model never reads group {group}, yet it scores other than zero"
+            raise Fault("PRM-unread", message, expected=0.0, actual=values.tolist())
+
+
+def mean_loss(predicted: Floats, y: Floats, loss: str, standard: Standard) -> tuple[float, float]:
+    """The named loss, and how far rounding in the predictions and in the sum can move it."""
+    power = {"mse": 2, "mae": 1}[loss]
+    error = np.abs(predicted - y)
+    play = 16 * standard.roundoff * (np.abs(predicted).max() + np.abs(y))
+    value = float(np.mean(error**power))
+    moved = float(np.mean(play * (2 * error + play) if power == 2 else play))
+    return value, moved + 2 * (len(y) + 4) * standard.roundoff * value
+
+
+def assert_permutation_importance(
+    answer: Any,
+    predict: Predict,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    permutations: ArrayLike,
+    groups: Sequence[Sequence[int]] | None = None,
+    dates: ArrayLike | None = None,
+    loss: str = "mse",
+    standard: Standard = CORE,
+) -> None:
+    """Each importance is the rise in loss when one group's columns take one permutation.
+
+    Permutations that stay inside their date give the same answer with or without `dates`.
+    """
+    X, y = np.asarray(X, dtype=np.float64), np.asarray(y, dtype=np.float64)
+    permutations = np.asarray(permutations, dtype=np.intp)
+    groups = [[column] for column in range(X.shape[1])] if groups is None else groups
+    baseline, importances = read_importance(answer, len(groups), len(permutations))
+    intact = np.array(predict(X), dtype=np.float64)
+    before, play_before = mean_loss(intact, y, loss, standard)
+    assert_near(baseline, before, play_before, f"the baseline {loss}", "PRM-loss")
+
+    after, play = np.empty((2, *importances.shape))
+    read = np.zeros(len(groups), dtype=bool)
+    for group, repeat in np.ndindex(importances.shape):
+        columns, shuffled = list(groups[group]), X.copy()
+        shuffled[:, columns] = X[:, columns][permutations[repeat]]
+        predicted = np.asarray(predict(shuffled), dtype=np.float64)
+        after[group, repeat], play[group, repeat] = mean_loss(predicted, y, loss, standard)
+        read[group] |= not np.array_equal(predicted, intact)
+
+    wrong = ~(np.abs(importances - (after - before)) <= play + play_before)
+    if (wrong & read[:, None]).any():
+        # The simplest cell that fails names the clause: one column, the first repeat, no dates.
+        clause = "PRM-importance" if dates is None else "PRM-within-date"
+        if all(len(groups[group]) > 1 for group in np.flatnonzero(wrong.any(axis=1))):
+            clause = "PRM-groups"
+        elif not wrong[:, 0].any():
+            clause = "PRM-repeats"
+        tolerance = play + play_before
+        assert_near(importances, after - before, tolerance, "the rise", clause, "group", "repeat")
+    assert_unread(importances, np.flatnonzero(~read).tolist())
