@@ -1,0 +1,21 @@
+"""The conformance suite of qrf_ref: validate a port, or audit a fitted model."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that the judges load without Hypothesis, pytest or the reference.
+_HOMES = {
+    "CORE": "verdict",
+    "STRICT": "verdict",
+    "Fault": "verdict",
+    "Standard": "verdict",
+    "audit": "auditing",
+    "port_tests": "testing",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

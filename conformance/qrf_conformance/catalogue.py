@@ -1,0 +1,44 @@
+"""Every check of the suite, and how to choose among them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+
+from qrf_conformance.chapters import CHAPTERS, declared
+from qrf_conformance.checks import Check
+from qrf_conformance.vectors import as_check, load_vectors
+
+
+@cache
+def chapter_checks(chapter: str) -> list[Check]:
+    """A chapter's vectors, then its properties and large inputs."""
+    found = [*map(as_check, load_vectors(chapter))]
+    found += declared("qrf_conformance.checks", chapter, Check)
+    return [replace(check, chapter=chapter) for check in found]
+
+
+def all_checks() -> list[Check]:
+    return [check for chapter in CHAPTERS for check in chapter_checks(chapter)]
+
+
+def select(patterns: Collection[str] = (), *, operations: Collection[str] = ()) -> list[Check]:
+    """The checks whose chapter, id, clause or operation matches a pattern; `*` is a wildcard.
+
+    No pattern selects all. With `operations`, only checks that call one of them are kept.
+    """
+    checks = all_checks()
+    for pattern in patterns:
+        if not any(_matches(check, pattern) for check in checks):
+            raise ValueError(f"no chapter, check, clause or operation matches {pattern!r}")
+    return [
+        check
+        for check in checks
+        if (not patterns or any(_matches(check, pattern) for pattern in patterns))
+        and (not operations or set(operations) & set(check.operations))
+    ]
+
+
+def _matches(check: Check, pattern: str) -> bool:
+    names = (check.chapter, check.id, *check.clauses, *check.operations)
+    return any(fnmatchcase(name, pattern) for name in names)

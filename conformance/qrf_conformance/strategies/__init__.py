@@ -1,0 +1,1 @@
+"""Public Hypothesis strategies: small grids, rich in ties and zeros."""
