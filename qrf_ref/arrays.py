@@ -1,0 +1,140 @@
+"""Array plumbing with nothing of trees in it: runs, chunks, sorting and careful sums.
+
+Many short lists are kept in one flat array, one *run* after another, beside an array of sizes.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+IN_CACHE = 2**15  # entries in a working array that should stay in the processor's cache
+IN_MEMORY = 2**22  # entries in a working array that only has to be of bounded size
+
+
+def starts(sizes: Ints) -> Ints:
+    """Where each run begins: (2, 3, 1) gives (0, 2, 5)."""
+    return sizes.cumsum() - sizes
+
+
+def ranges(first: Ints, sizes: Ints) -> Ints:
+    """Runs of consecutive integers: first (7, 2) and sizes (2, 3) give (7, 8, 2, 3, 4)."""
+    offsets = (first - starts(sizes)).repeat(sizes)
+    return offsets + np.arange(len(offsets))
+
+
+def padded(runs: NDArray[Any], sizes: Ints, fill: float) -> NDArray[Any]:
+    """One run to a line, the shorter ones filled up at the end."""
+    table = np.full((len(sizes), sizes.max()), fill, runs.dtype)
+    table[np.arange(table.shape[1]) < sizes[:, None]] = runs
+    return table
+
+
+def chunks(count: int, cost: int, budget: int) -> Iterator[slice]:
+    """Cut `count` items of equal cost into slices that fit the budget, or hold a single item."""
+    step = max(1, budget // cost)
+    return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+def stacks(items: Ints, costs: Ints, budget: int) -> Iterator[Ints]:
+    """Group items of like cost, largest first, so that a group fits the budget once padded."""
+    order = (-costs).argsort(kind="stable")
+    first = 0
+    while first < len(order):
+        last = first + max(1, budget // int(costs[order[first]]))
+        yield items[order[first:last]]
+        first = last
+
+
+def sort_with_order(keys: Ints) -> tuple[Ints, Ints]:
+    """Sort non-negative integers along the last axis; also say where each came from.
+
+    This is a stable argsort, and several times faster than NumPy's: the position rides along in
+    the low bits of its key.
+    """
+    bits = keys.shape[-1].bit_length()
+    packed = keys << bits
+    packed |= np.arange(keys.shape[-1])
+    packed.sort()
+    order = packed & ((1 << bits) - 1)
+    packed >>= bits
+    return packed, order
+
+
+def reorder(table: NDArray[Any], order: Ints) -> NDArray[Any]:
+    """Line k of a 2-D table, read at the positions `order[k, ...]`."""
+    first = np.arange(0, table.size, table.shape[1]).reshape(-1, *[1] * (order.ndim - 1))
+    return table.take(order + first)
+
+
+def search(table: Floats, targets: Floats) -> Ints:
+    """In each ascending line of a table, the first position to reach each of its targets."""
+    return np.array([line.searchsorted(each) for line, each in zip(table, targets, strict=True)])
+
+
+def distinct_lines(table: Ints) -> tuple[Ints, Ints]:
+    """The distinct lines of a table, and for each line of the table its place among them."""
+    lines = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
+    _, first, place = np.unique(lines, return_index=True, return_inverse=True)
+    return table[first], place
+
+
+def unit(magnitude: Any) -> Any:
+    """The power of two at or just below a magnitude. Dividing by it rescales without rounding."""
+    return np.ldexp(0.5, np.frexp(magnitude)[1])
+
+
+def product(values: Floats, *units: Any) -> Floats:
+    """Values times powers of two; infinite or zero only if the whole product is out of range."""
+    with np.errstate(over="ignore"):
+        result: Floats = np.ldexp(values, sum(np.frexp(each)[1] - 1 for each in units))
+    return result
+
+
+def between(low: Floats, high: Floats, share: Floats) -> Floats:
+    """The point that share of the way from low to high. It never overflows, nor passes high."""
+    scale = unit(np.maximum(-low, high))
+    start, end = low / scale, high / scale
+    point: Floats = np.where(share > 0, np.minimum(start + share * (end - start), end) * scale, low)
+    return point
+
+
+def means(values: Floats, sizes: Ints, weights: Floats | None = None) -> Floats:
+    """The weighted mean of each run. It never overflows, nor leaves the range of the values."""
+    first = starts(sizes)
+    least, most = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
+    scale = unit(np.maximum(-least, most))
+    terms = values / scale.repeat(sizes)
+    if weights is None:
+        mean = np.add.reduceat(terms, first) / sizes
+    else:
+        mean = np.add.reduceat(terms * weights, first) / np.add.reduceat(weights, first)
+    result: Floats = np.minimum(np.maximum(mean, least / scale), most / scale) * scale
+    return result
+
+
+def line_means(table: Floats) -> Floats:
+    """The mean of each line of a table, as `means` takes it."""
+    return means(table.ravel(), np.full(len(table), table.shape[1]))
+
+
+def running_mean(values: Floats, weights: Floats) -> Floats:
+    """The weighted mean of the first 1, 2, ... values, with the same care as `means`."""
+    scale = unit(np.abs(values).max())
+    values = values / scale
+    mean = (weights * values).cumsum() / weights.cumsum()
+    result: Floats = mean.clip(np.minimum.accumulate(values), np.maximum.accumulate(values)) * scale
+    return result
+
+
+def running_sum(weights: Floats) -> Floats:
+    """A cumulative sum along the last axis that does not drift: what rounding drops is put back."""
+    running = weights.cumsum(axis=-1)
+    dropped = weights[..., 1:] - (running[..., 1:] - running[..., :-1])
+    running[..., 1:] += dropped.cumsum(axis=-1)
+    return running

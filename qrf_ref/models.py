@@ -1,0 +1,140 @@
+"""Models as plain data (CART-structure), and the checks that read them from tuples or dicts."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from qrf_ref import inputs
+from qrf_ref.arrays import Floats, Ints, starts
+
+
+class Tree(NamedTuple):
+    """Five arrays with an entry for each node. Node 0 is the root.
+
+    A row goes to node `left` if `x[feature] <= threshold`, else to node `right`. A leaf has -1 for
+    `feature`, `left` and `right`, and predicts its `value`.
+    """
+
+    feature: Ints
+    threshold: Floats
+    left: Ints
+    right: Ints
+    value: Floats
+
+
+class Forest(Sequence[Tree]):
+    """A sequence of trees, stored end to end so that rows can walk all of them at once.
+
+    Nodes are numbered through the whole forest, and tree b starts at node `roots[b]`.
+    `children` has shape (nodes, 2); both children of a leaf are the leaf itself.
+    """
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        feature, threshold, left, right, value = map(np.concatenate, zip(*trees, strict=True))
+        self.sizes: Ints = np.array([len(tree.feature) for tree in trees])
+        self.roots = starts(self.sizes)
+        self.feature: Ints = feature
+        self.threshold: Floats = threshold
+        self.value: Floats = value
+        self.children: Ints = np.column_stack([left, right])
+        self.children += self.roots.repeat(self.sizes)[:, None]
+        leaves = np.flatnonzero(feature < 0)
+        self.children[leaves] = leaves[:, None]
+        self.features_read = int(feature.max()) + 1
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    @overload
+    def __getitem__(self, index: int) -> Tree: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Tree]: ...
+    def __getitem__(self, index: int | slice) -> Tree | list[Tree]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        nodes = slice(self.roots[index], self.roots[index] + self.sizes[index])
+        left, right = np.where(self.feature[nodes] < 0, -1, self.children[nodes].T - nodes.start)
+        return Tree(self.feature[nodes], self.threshold[nodes], left, right, self.value[nodes])
+
+    def __repr__(self) -> str:
+        return f"<Forest of {len(self)} trees, {len(self.feature)} nodes>"
+
+    def cuts_by_depth(self) -> Iterator[Ints]:
+        """The nodes that are not leaves, one depth after another from the roots down."""
+        nodes = self.roots
+        while len(nodes := nodes[self.feature[nodes] >= 0]):
+            yield nodes
+            nodes = self.children[nodes].ravel()
+
+    def rows(self, X: Any, name: str = "X", columns: int | None = None) -> Floats:
+        """Check a table of rows that is to be sent down these trees."""
+        table = inputs.matrix(X, name, columns)
+        if table.shape[1] < self.features_read:
+            raise ValueError(
+                f"{name} has {table.shape[1]} features, "
+                f"but a tree reads feature {self.features_read - 1} (counting from 0)"
+            )
+        return table
+
+
+class Booster(NamedTuple):
+    """A constant plus a sum of trees, whose leaf values already include the learning rate."""
+
+    base: float
+    trees: Sequence[Tree]
+
+
+def as_tree(tree: Any, name: str = "tree") -> Tree:
+    """Read and check a tree: a `Tree`, or a tuple or dict of its five arrays."""
+    feature, threshold, left, right, value = _fields(tree, Tree._fields, name)
+    size = len(inputs.vector(feature, f"{name}.feature"))
+
+    def column(array: Any, field: str) -> Floats:
+        return inputs.vector(array, f"{name}.{field}", size)
+
+    tree = Tree(
+        inputs.indices(column(feature, "feature"), f"{name}.feature", inputs.LARGEST_TABLE, -1),
+        column(threshold, "threshold"),
+        inputs.indices(column(left, "left"), f"{name}.left", size, -1),
+        inputs.indices(column(right, "right"), f"{name}.right", size, -1),
+        column(value, "value"),
+    )
+    leaf = tree.feature < 0
+    if ((tree.left < 0) != leaf).any() or ((tree.right < 0) != leaf).any():
+        raise ValueError(
+            f"{name} must have -1 in feature, left and right at leaves, and only there"
+        )
+    children = np.sort(np.concatenate([tree.left[~leaf], tree.right[~leaf]]))
+    if not np.array_equal(children, np.arange(1, size)):
+        raise ValueError(f"{name} is not a tree: each node but node 0 must have exactly one parent")
+    return tree
+
+
+def as_forest(trees: Any, name: str = "trees") -> Forest:
+    """Read and check a sequence of trees."""
+    if isinstance(trees, Forest):
+        return trees
+    if isinstance(trees, Tree | Booster | Mapping | str) or not isinstance(trees, Iterable):
+        raise TypeError(f"{name} must be a sequence of trees, not a {type(trees).__name__}")
+    checked = [as_tree(tree, f"{name}[{index}]") for index, tree in enumerate(trees)]
+    if not checked:
+        raise ValueError(f"{name} is empty")
+    forest = Forest(checked)
+    if len(forest) + 2 * sum(map(len, forest.cuts_by_depth())) != len(forest.feature):
+        raise ValueError(f"{name} has nodes that form a cycle apart from the root")
+    return forest
+
+
+def as_booster(booster: Any, name: str = "booster") -> Booster:
+    """Read and check a booster: a `Booster`, or a tuple or dict of its base and trees."""
+    base, trees = _fields(booster, Booster._fields, name)
+    return Booster(inputs.number(base, f"{name}.base"), as_forest(trees, f"{name}.trees"))
+
+
+def _fields(record: Any, fields: tuple[str, ...], name: str) -> Sequence[Any]:
+    if isinstance(record, Mapping) and all(field in record for field in fields):
+        return [record[field] for field in fields]
+    if isinstance(record, tuple | list) and len(record) == len(fields):
+        return record
+    raise TypeError(f"{name} must be a tuple or dict of {', '.join(fields)}")
