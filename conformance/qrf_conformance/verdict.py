@@ -33,3 +33,7 @@ class Fault(AssertionError):
         self.expected = expected
         self.actual = actual
         self.where = where
+
+
+class NotChecked(Exception):
+    """A check could not be made, for the reason given. It neither passes nor fails."""

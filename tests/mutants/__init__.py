@@ -41,7 +41,7 @@ class Mutant(Change):
 
 @dataclass(frozen=True)
 class Variant(Change):
-    """A correct port, which must pass every core check of `operations` (default: those replaced)."""
+    """A correct port, which must pass the core checks of `operations` and of those replaced."""
 
     name: str
     operations: Sequence[str] = ()
