@@ -51,7 +51,7 @@ class _Estimator:
 
     def _remember(self, given: Any, X: Floats, y: Floats, weight: Floats) -> None:
         # Copies, so that the caller may go on to change the arrays.
-        self._X, self._y, self._weight = X.copy(), y.copy(), weight.copy()
+        self.X_train_, self.y_train_, self.sample_weight_ = X.copy(), y.copy(), weight.copy()
         self.n_features_in_ = X.shape[1]
         vars(self).pop("feature_names_in_", None)
         if (names := inputs.column_names(given)) is not None:
@@ -102,7 +102,7 @@ class RegressionTree(_Estimator):
         """Each feature's share of the drop in training SSE (MDI)."""
         self._require_fit()
         return reference.impurity_importance(
-            self._forest, self._X, self._y, sample_weight=self._weight
+            self._forest, self.X_train_, self.y_train_, sample_weight=self.sample_weight_
         )
 
 
@@ -137,10 +137,10 @@ class GradientBoosting(_Estimator):
     def feature_importances_(self) -> Floats:
         """Each feature's share of the drop in the residuals' SSE, over all rounds (MDI)."""
         self._require_fit()
-        stages = reference.staged_predict(self.booster_, self._X)
-        residuals = self._y - np.insert(stages[:-1], 0, self.booster_.base, axis=0)
+        stages = reference.staged_predict(self.booster_, self.X_train_)
+        residuals = self.y_train_ - np.insert(stages[:-1], 0, self.booster_.base, axis=0)
         return reference.impurity_importance(
-            self.booster_.trees, self._X, residuals, sample_weight=self._weight
+            self.booster_.trees, self.X_train_, residuals, sample_weight=self.sample_weight_
         )
 
 
@@ -200,12 +200,12 @@ class QuantileRegressionForest(_Estimator):
     def predict_oob(self, quantiles: ArrayLike = 0.5) -> Floats:
         """Quantiles for each training row from the trees that did not draw it; NaN if none."""
         self._require_fit()
-        return reference.predict_out_of_bag(self._filled, self._X, self.bags_, quantiles)
+        return reference.predict_out_of_bag(self._filled, self.X_train_, self.bags_, quantiles)
 
     def predict_oob_mean(self) -> Floats:
         """The mean for each training row of the trees that did not draw it; NaN if none."""
         self._require_fit()
-        return reference.out_of_bag_mean(self.trees_, self._X, self.bags_)
+        return reference.out_of_bag_mean(self.trees_, self.X_train_, self.bags_)
 
     def weights(self, X: ArrayLike) -> Floats:
         """The weight of each training row for each query: (rows, training rows)."""
@@ -222,7 +222,11 @@ class QuantileRegressionForest(_Estimator):
         """Each feature's share of the drop in training SSE, over all trees (MDI)."""
         self._require_fit()
         return reference.impurity_importance(
-            self.trees_, self._X, self._y, bags=self.bags_, sample_weight=self._weight
+            self.trees_,
+            self.X_train_,
+            self.y_train_,
+            bags=self.bags_,
+            sample_weight=self.sample_weight_,
         )
 
     def _draw_bags(self, weight: Floats, seed: int) -> Ints:

@@ -127,14 +127,16 @@ def floats(value: Any, name: str, missing: bool = False) -> Floats:
     return result
 
 
-def vector(value: Any, name: str, length: int | None = None) -> Floats:
+def vector(value: Any, name: str, length: int | None = None, missing: bool = False) -> Floats:
     """One finite number for each row. A single column counts as a vector."""
-    return _one_per_row(floats(value, name), name, length)
+    return _one_per_row(floats(value, name, missing), name, length)
 
 
-def matrix(value: Any, name: str = "X", columns: int | None = None) -> Floats:
+def matrix(
+    value: Any, name: str = "X", columns: int | None = None, missing: bool = False
+) -> Floats:
     """A (rows, features) table of finite numbers. A vector counts as a single feature."""
-    array = floats(value, name)
+    array = floats(value, name, missing)
     if array.ndim == 1 and columns in (None, 1):
         array = array[:, None]
     if array.ndim != 2:

@@ -833,7 +833,7 @@ def boost(
 
 
 def _stages(booster: Booster, X: ArrayLike) -> Iterator[Floats]:
-    """BST-staged: F_m = base + the first m trees. Gives (rows, rounds), a chunk of rows at a time."""
+    """BST-staged: F_m = base + the first m trees. Gives (rows, rounds), in chunks of rows."""
     base, trees = as_booster(booster)
     forest = as_forest(trees)
     for _, leaves in _leaves_in_chunks(forest, forest.rows(X)):
@@ -896,6 +896,20 @@ def draw_permutations(
     return permutations
 
 
+def permuted_predictions(
+    predict: inputs.Predict, X: ArrayLike, groups: Sequence[Any] | None, permutations: Ints
+) -> Iterator[Floats]:
+    """Predictions for X as given, then for each group under each permutation (PRM-groups)."""
+    f, table = inputs.predictor(predict, X), inputs.matrix(X)
+    groups = inputs.column_groups(groups, X, table.shape[1])
+    yield f(table)
+    for group in groups:
+        shuffled = table.copy()
+        for permutation in permutations:
+            shuffled[:, group] = table[permutation[:, None], group]
+            yield f(shuffled)
+
+
 def permutation_importance(
     predict: inputs.Predict,
     X: ArrayLike,
@@ -914,28 +928,17 @@ def permutation_importance(
     r, row i takes its values from row `permutations[r, i]`; without `permutations`, `n_repeats` are
     drawn. A column that `predict` never reads scores exactly 0 (PRM-unread).
     """
-    f, table = inputs.predictor(predict, X), inputs.matrix(X)
-    y = inputs.vector(y, "y", len(table))
-    groups = inputs.column_groups(groups, X, table.shape[1])
+    y = inputs.vector(y, "y", len(inputs.matrix(X)))
     measure = loss if callable(loss) else LOSSES[inputs.choice(loss, "loss", LOSSES)]
     if permutations is None:
         seed = inputs.seed(random_state)
         permutations = draw_permutations(len(y), n_repeats, dates=dates, seed=seed)
     permutations = inputs.permutations(permutations, len(y), dates)
-
-    def loss_on(rows: Floats) -> float:
-        predicted = f(rows)
+    losses = []
+    for predicted in permuted_predictions(predict, X, groups, permutations):
         with np.errstate(over="ignore"):
-            return inputs.number(measure(y.copy(), predicted), "the loss")
-
-    baseline = loss_on(table)
-    rises = np.empty((len(groups), len(permutations)))
-    for rise, group in zip(rises, groups, strict=True):
-        shuffled = table.copy()
-        for repeat, permutation in enumerate(permutations):
-            shuffled[:, group] = table[permutation[:, None], group]
-            rise[repeat] = loss_on(shuffled) - baseline
-    return Importance(baseline, rises)
+            losses.append(inputs.number(measure(y.copy(), predicted), "the loss"))
+    return Importance(losses[0], np.reshape(losses[1:], (-1, len(permutations))) - losses[0])
 
 
 # 6. Shapley values --------------------------------------------------------------------------------
@@ -998,7 +1001,7 @@ def conditional_shapley_values(
         if not matches[~whole].all():
             lone = np.flatnonzero(~whole & (matches == 0))[0]
             raise ValueError(
-                f"background has no row with the values {x[lone, known[lone]].tolist()} in features "
+                f"background has no row with values {x[lone, known[lone]].tolist()} in features "
                 f"{np.flatnonzero(known[lone]).tolist()}, so their conditional mean is undefined"
             )
         v = np.empty(len(x))
