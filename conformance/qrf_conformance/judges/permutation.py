@@ -10,12 +10,19 @@ from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers
 from qrf_conformance.verdict import CORE, Fault, Standard
 
 Predict = Callable[[Floats], Any]
+FALSE_ALARM = 1e-9
 
 
 def assert_permutations(
-    answer: Any, n_rows: int, n_repeats: int, *, dates: ArrayLike | None = None
+    answer: Any,
+    n_rows: int,
+    n_repeats: int,
+    *,
+    dates: ArrayLike | None = None,
+    seed: int = 0,
+    standard: Standard = CORE,
 ) -> None:
-    """Each repeat holds every row once, and takes no row from another date."""
+    """Each repeat holds every row once, and takes no row from another date, whatever the seed."""
     permutations = numbers_of(answer, (n_repeats, n_rows), "the answer", "PRM-repeats")
     broken = np.flatnonzero((np.sort(permutations, axis=1) != np.arange(n_rows)).any(axis=1))
     if len(broken):
@@ -29,6 +36,26 @@ def assert_permutations(
             source = int(permutations[repeat, row])
             message = f"in repeat {repeat}, row {row} takes row {source}, of another date"
             raise Fault("PRM-within-date", message, rows=[row])
+
+
+def assert_frequencies(
+    counts: ArrayLike, trials: int, chance: float, what: str, clause: str
+) -> None:
+    """Each count is a plausible number of successes in `trials` tries, at this chance of success.
+
+    By Chernoff's bound, which also holds for draws without replacement, a sound source of
+    randomness fails with probability below `FALSE_ALARM`.
+    """
+    shares = np.clip(np.ravel(counts) / trials, 1e-15, 1 - 1e-15)
+    divergence = shares * np.log(shares / chance) + (1 - shares) * np.log(
+        (1 - shares) / (1 - chance)
+    )
+    worst = np.argmax(divergence)
+    if not trials * divergence[worst] <= np.log(2 * len(shares) / FALSE_ALARM):
+        message = f"the draws are not uniform and independent: over {trials} tries, {what}"
+        raise Fault(
+            clause, message, expected=trials * chance, actual=float(np.ravel(counts)[worst])
+        )
 
 
 def read_importance(answer: Any, n_groups: int, n_repeats: int) -> tuple[Floats, Floats]:
@@ -65,29 +92,37 @@ def assert_permutation_importance(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    permutations: ArrayLike,
     groups: Sequence[Sequence[int]] | None = None,
     dates: ArrayLike | None = None,
+    permutations: ArrayLike | None = None,
+    n_repeats: int = 5,
     loss: str = "mse",
+    random_state: int | None = None,
     standard: Standard = CORE,
 ) -> None:
     """Each importance is the rise in loss when one group's columns take one permutation.
 
-    Permutations that stay inside their date give the same answer with or without `dates`.
+    Without `permutations` the draws are unknown: only the baseline is compared, and the rest must
+    be finite and of the right shape.
     """
     X, y = np.asarray(X, dtype=np.float64), np.asarray(y, dtype=np.float64)
-    permutations = np.asarray(permutations, dtype=np.intp)
     groups = [[column] for column in range(X.shape[1])] if groups is None else groups
-    baseline, importances = read_importance(answer, len(groups), len(permutations))
+    n_repeats = n_repeats if permutations is None else np.shape(permutations)[0]
+    baseline, importances = read_importance(answer, len(groups), n_repeats)
     intact = np.array(predict(X), dtype=np.float64)
     before, play_before = mean_loss(intact, y, loss, standard)
     assert_near(baseline, before, play_before, f"the baseline {loss}", "PRM-loss")
+    if permutations is None:
+        if not np.isfinite(importances).all():
+            raise Fault("PRM-importance", "an importance is not finite", actual=importances)
+        return
 
+    sources = np.asarray(permutations, dtype=np.intp)
     after, play = np.empty((2, *importances.shape))
     read = np.zeros(len(groups), dtype=bool)
     for group, repeat in np.ndindex(importances.shape):
         columns, shuffled = list(groups[group]), X.copy()
-        shuffled[:, columns] = X[:, columns][permutations[repeat]]
+        shuffled[:, columns] = X[:, columns][sources[repeat]]
         predicted = np.asarray(predict(shuffled), dtype=np.float64)
         after[group, repeat], play[group, repeat] = mean_loss(predicted, y, loss, standard)
         read[group] |= not np.array_equal(predicted, intact)
@@ -96,7 +131,7 @@ def assert_permutation_importance(
     if (wrong & read[:, None]).any():
         # The simplest cell that fails names the clause: one column, the first repeat, no dates.
         clause = "PRM-importance" if dates is None else "PRM-within-date"
-        if all(len(groups[group]) > 1 for group in np.flatnonzero(wrong.any(axis=1))):
+        if all(len(groups[group]) > 1 for group in np.argwhere(wrong)[:, 0].tolist()):
             clause = "PRM-groups"
         elif not wrong[:, 0].any():
             clause = "PRM-repeats"

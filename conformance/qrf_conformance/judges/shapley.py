@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_conformance.judges.trees import Floats, Nodes, assert_near, assert_structure
+from qrf_conformance.models import Model
 from qrf_conformance.verdict import CORE, Standard
 
 Predict = Callable[[Floats], Any]
@@ -64,9 +65,13 @@ def assert_tree_shapley_values(
 ) -> None:
     """The interventional values of a tree, forest or booster, for any number of features.
 
-    `model` is a dict of "trees", whose mean is explained; with a "base", their sum plus that.
+    `model` is a `Model` of one of those kinds, or a dict of "trees", whose mean is explained; with
+    a "base" too, it is a booster.
     """
     X, background = _tables(X, background)
+    if isinstance(model, Model):
+        trees = [model.content] if model.kind == "tree" else model.content
+        model = model.content._asdict() if model.kind == "booster" else {"trees": trees}
     nodes = assert_structure(model["trees"], X.shape[1])
     share = 1.0 if "base" in model else 1 / len(nodes.roots)
     expected = np.zeros(X.shape)
