@@ -3,6 +3,7 @@
 Many short lists are kept in one flat array, one *run* after another, beside an array of sizes.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,11 @@ def ranges(first: Ints, sizes: Ints) -> Ints:
     return offsets + np.arange(len(offsets))
 
 
+def groups(labels: Ints) -> Iterator[slice]:
+    """The run of each label 0, 1, ... in an ascending array of labels."""
+    return itertools.starmap(slice, itertools.pairwise([0, *np.bincount(labels).cumsum().tolist()]))
+
+
 def padded(runs: NDArray[Any], sizes: Ints, fill: float) -> NDArray[Any]:
     """One run to a line, the shorter ones filled up at the end."""
     table = np.full((len(sizes), sizes.max()), fill, runs.dtype)
@@ -41,14 +47,18 @@ def chunks(count: int, cost: int, budget: int) -> Iterator[slice]:
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
-def stacks(items: Ints, costs: Ints, budget: int) -> Iterator[Ints]:
-    """Group items of like cost, largest first, so that a group fits the budget once padded."""
+def stacks(costs: Ints, budget: int) -> Iterator[Ints]:
+    """Group items of like cost, so that a group padded to its largest fits the budget.
+
+    A group also ends once its padding would cost more than starting another.
+    """
     order = (-costs).argsort(kind="stable")
-    first = 0
-    while first < len(order):
-        last = first + max(1, budget // int(costs[order[first]]))
-        yield items[order[first:last]]
-        first = last
+    while len(order):
+        largest = costs[order[0]]
+        padding = (largest - costs[order[: max(1, budget // largest)]]).cumsum()
+        count = padding.searchsorted(budget // 8)
+        yield order[:count]
+        order = order[count:]
 
 
 def sort_with_order(keys: Ints) -> tuple[Ints, Ints]:
@@ -70,6 +80,18 @@ def reorder(table: NDArray[Any], order: Ints) -> NDArray[Any]:
     """Line k of a 2-D table, read at the positions `order[k, ...]`."""
     first = np.arange(0, table.size, table.shape[1]).reshape(-1, *[1] * (order.ndim - 1))
     return table.take(order + first)
+
+
+def sum_by_key(keys: Ints, values: Floats, n_keys: int) -> tuple[Ints, Floats]:
+    """The distinct keys in order, and for each the sum of its positive values."""
+    distinct = None
+    if n_keys > 4 * len(keys):  # most keys are absent: count only those present
+        keys, order = sort_with_order(keys)
+        new = np.diff(keys, prepend=-1) > 0
+        distinct, keys, values = keys[new], new.cumsum() - 1, values[order]
+    sums = np.bincount(keys, values)
+    present = np.flatnonzero(sums > 0)
+    return present if distinct is None else distinct[present], sums[present].astype(np.float64)
 
 
 def search(table: Floats, targets: Floats) -> Ints:

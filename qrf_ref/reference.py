@@ -113,13 +113,12 @@ def _gain(left: Mass, right: Mass) -> Floats:
     return left.real / (left.real + right.real) * right.real * gap**2
 
 
-def _scan(rank: Ints, mass: Mass, phantom: Mass, min_leaf: int) -> tuple[Floats, Ints]:
+def _scan(rank: Ints, mass: Mass, size: Ints, phantom: Mass, min_leaf: int) -> tuple[Floats, Ints]:
     """The gain of every cut of a stack of nodes: sort, sum from each end, apply the closed form.
 
     rank (nodes, features, rows), mass (nodes, rows) -> gain (nodes, features, rows - 1) and the
     sorted ranks. Cut c lies between sorted rows c and c + 1; its gain is -inf if it is not legal.
     """
-    size = np.count_nonzero(mass.real, axis=1)
     rank, order = arrays.sort_with_order(rank)
     mass = arrays.reorder(mass, order)
     mass[..., 0] += phantom[:, None]
@@ -151,14 +150,14 @@ def _best_cuts(
 
     Returns feature, threshold and scaled gain; the feature is -1 where no cut is to be taken.
     """
-    size = nodes.size[stack]
+    size, phantom = nodes.size[stack], nodes.phantom[stack]
     entry = arrays.ranges(arrays.starts(nodes.size)[stack], size)
     row = arrays.padded(nodes.row[entry], size, len(columns.X))
     mass = arrays.padded(nodes.mass[entry], size, 0)
     rank = columns.rank.take(features[:, :, None] * columns.rank.shape[1] + row[:, None])
     gain = np.empty((*features.shape, row.shape[1] - 1))
     for part in arrays.chunks(features.shape[1], row.size, IN_CACHE):
-        gain[:, part], rank[:, part] = _scan(rank[:, part], mass, nodes.phantom[stack], min_leaf)
+        gain[:, part], rank[:, part] = _scan(rank[:, part], mass, size, phantom, min_leaf)
 
     # CART-ties: a cut scores √(gain / SSE). Take the first one within TIE of the best.
     best, margin = gain.max(axis=(1, 2)), TIE * np.sqrt(nodes.sse[stack])
@@ -184,7 +183,8 @@ def cut_gains(
     min_leaf = inputs.integer(min_samples_leaf, "min_samples_leaf", 1)
     order = X[:, 0].argsort(kind="stable")
     columns, node = _columns(X), _nodes(y, order, weight[order], np.array([len(y)]))
-    gain = _scan(columns.rank[None, :, order], node.mass[None], node.phantom, min_leaf)[0][0, 0]
+    rank = columns.rank[None, :, order]
+    gain = _scan(rank, node.mass[None], node.size, node.phantom, min_leaf)[0].ravel()
     cut = np.flatnonzero(gain >= 0)
     x, y, weight = X[order, 0], y[order], weight[order]
     return Cuts(
@@ -272,22 +272,18 @@ def _cuts(
     """
     feature, threshold = np.full(len(tree), -1), np.zeros(len(tree))
     # CART-stopping: equal targets, or no legal cut. No gain is ever too small.
-    hopeful = np.flatnonzero(nodes.mixed & (nodes.size >= 2 * rules.min_leaf))
-    shuffled = np.tile(np.arange(columns.X.shape[1]), (len(hopeful), 1))
-    for stream, lines in zip(streams, np.split(shuffled, _ends(tree[hopeful])), strict=False):
-        stream.permuted(lines, axis=1, out=lines)
-    for first in range(0, shuffled.shape[1], rules.n_drawn):
-        drawn = np.sort(shuffled[:, first : first + rules.n_drawn])
-        uncut = np.flatnonzero(feature[hopeful] < 0)
-        for lines in arrays.stacks(uncut, nodes.size[hopeful[uncut]] * rules.n_drawn, IN_CACHE):
-            stack = hopeful[lines]
-            cuts = _best_cuts(columns, nodes, stack, drawn[lines], rules.min_leaf)
-            feature[stack], threshold[stack], _ = cuts
+    uncut = np.flatnonzero(nodes.mixed & (nodes.size >= 2 * rules.min_leaf))
+    untried = np.arange(columns.X.shape[1])[None].repeat(len(uncut), axis=0)
+    for stream, lines in zip(streams, arrays.groups(tree[uncut]), strict=False):
+        untried[lines] = stream.permuted(untried[lines], axis=1)
+    while untried.size:
+        drawn = np.sort(untried[:, : rules.n_drawn])
+        for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE):
+            cuts = _best_cuts(columns, nodes, uncut[lines], drawn[lines], rules.min_leaf)
+            feature[uncut[lines]], threshold[uncut[lines]], _ = cuts
+        failed = feature[uncut] < 0
+        uncut, untried = uncut[failed], untried[failed, rules.n_drawn :]
     return feature, np.where(feature < 0, 0.0, threshold)
-
-
-def _ends(tree: Ints) -> Ints:
-    return np.bincount(tree).cumsum()
 
 
 def _grow(
@@ -319,8 +315,8 @@ def _grow(
         tree, size = tree[parted].repeat(2), np.bincount(child)
 
     tree, *fields = map(np.concatenate, zip(*grown, strict=True))
-    each_tree = np.split(tree.argsort(kind="stable"), _ends(tree)[:-1])
-    return [_link(*(field[nodes] for field in fields)) for nodes in each_tree]
+    tree, order = arrays.sort_with_order(tree)
+    return [_link(*(field[order[own]] for field in fields)) for own in arrays.groups(tree)]
 
 
 def _link(feature: Ints, threshold: Floats, value: Floats) -> Tree:
@@ -578,15 +574,15 @@ def forest_variance(variance: float, correlation: float, n_trees: float) -> floa
 # 3. Quantile regression forests -------------------------------------------------------------------
 
 
-def _inverse_cdf(weight: Floats, size: Ints, levels: Floats) -> Ints:
-    """Where each level falls in a stack of weights, sorted by value: (lines, levels).
+def _inverse_cdf(y: Floats, weight: Floats, size: Ints, levels: Floats) -> Floats:
+    """Quantiles of a stack of sorted values with positive weights: (lines, levels).
 
-    QNT-inverse-cdf, NUM-steps: at the first cumulative weight to reach level·total·(1 - SLACK).
-    QNT-end-levels: level 1 is the last value, however light. Only padding has zero weight.
+    QNT-inverse-cdf, NUM-steps: the first value whose cumulative weight reaches
+    level·total·(1 - SLACK). QNT-end-levels: level 1 is the last value, however light.
     """
     cumulative = arrays.running_sum(weight)  # NUM-running-sum
     place = arrays.search(cumulative, cumulative[:, -1:] * (levels * (1 - SLACK)))
-    return np.where(levels == 1, size[:, None] - 1, place)
+    return arrays.reorder(y, np.where(levels == 1, size[:, None] - 1, place))
 
 
 def weighted_quantile(values: ArrayLike, weights: ArrayLike, quantiles: ArrayLike) -> Any:
@@ -598,9 +594,9 @@ def weighted_quantile(values: ArrayLike, weights: ArrayLike, quantiles: ArrayLik
     weights, levels = inputs.weights(weights, "weights", len(values)), inputs.levels(quantiles)
     values, weights = values[weights > 0], weights[weights > 0]
     order = values.argsort()
-    scaled = weights[order] / arrays.unit(weights.max())
-    place = _inverse_cdf(scaled[None], np.array([len(values)]), levels.ravel())
-    return values[order[place.reshape(levels.shape)]]
+    y, weight = values[order], weights[order] / arrays.unit(weights.max())
+    result = _inverse_cdf(y[None], weight[None], np.array([len(y)]), levels.ravel())
+    return result.reshape(levels.shape)[()]
 
 
 class FilledForest(NamedTuple):
@@ -653,51 +649,54 @@ def fill_leaves(
     return FilledForest(forest, row, y[row], first, size, member, weight, combine, method)
 
 
-def _neighbours(
+def _weights(
     filled: FilledForest, leaves: Ints, without: Ints | None = None
-) -> tuple[Ints, Floats, Ints]:
-    """The members of each query's leaves and their weights, as runs, with each run's size.
+) -> tuple[Ints, Ints, Floats]:
+    """Each query's positive weights, not yet scaled to sum to 1, in order of query and target.
 
-    leaves (queries, trees); `without` names for each query a member to leave out.
+    leaves (queries, trees) -> query, member, weight. `without` is a member for each to leave out.
     """
-    size = filled.size[leaves]
+    size, n = filled.size[leaves], len(filled.y)
     entry = arrays.ranges(filled.first[leaves].ravel(), size.ravel())
-    member, weight = filled.member[entry], filled.weight[entry]
+    member, weight, count = filled.member[entry], filled.weight[entry], size.sum(axis=1)
     if without is not None:
-        own = member == without.repeat(size.sum(axis=1))
-        size.flat[size.cumsum().searchsorted(np.flatnonzero(own), side="right")] -= 1
-        member, weight = member[~own], weight[~own]
-    if filled.combine == "average":  # QNT-average: each leaf counts alike, however many it holds
-        held = size[size > 0]  # QNT-empty-leaf: a leaf with no member does not count
-        weight /= np.add.reduceat(weight, arrays.starts(held)).repeat(held)
-    return member, weight, size.sum(axis=1)
+        weight[member == without.repeat(count)] = 0
+    if filled.combine == "average":  # QNT-average: every leaf weighs 1, however many it holds
+        size = size[size > 0]
+        total = np.add.reduceat(weight, arrays.starts(size))
+        weight /= np.where(total > 0, total, 1).repeat(size)  # QNT-empty-leaf: it adds nothing
+    pair = np.arange(0, len(leaves) * n, n).repeat(count) + member
+    pair, weight = arrays.sum_by_key(pair, weight, len(leaves) * n)
+    query = pair // n
+    return query, pair - query * n, weight
+
+
+def _linear(y: Floats, copies: Floats, levels: Floats) -> Floats:
+    """QNT-linear: with their copies, N sorted values stand at 0..N - 1; read at level·(N - 1)."""
+    cumulative = copies.cumsum(axis=1)
+    position = (cumulative[:, -1:] - 1) * levels
+    low = arrays.reorder(y, arrays.search(cumulative, np.floor(position) + 1))
+    high = arrays.reorder(y, arrays.search(cumulative, np.ceil(position) + 1))
+    return arrays.between(low, high, position % 1)
 
 
 def _quantiles(
     filled: FilledForest, leaves: Ints, levels: Floats, without: Ints | None = None
 ) -> Floats:
-    """The quantiles of each query's neighbours: (queries, levels), NaN where it has none."""
+    """Quantiles of the targets under each query's weights; NaN where no row has any weight."""
     result = np.full((len(leaves), len(levels)), np.nan)
-    costs = filled.size[leaves].sum(axis=1) + len(levels) + leaves.shape[1]
-    for stack in arrays.stacks(np.arange(len(leaves)), costs, IN_CACHE):
+    costs = filled.size[leaves].sum(axis=1) + len(levels) + len(filled.trees)
+    for stack in arrays.stacks(costs, 2 * IN_CACHE):
         own = None if without is None else without[stack]
-        member, weight, size = _neighbours(filled, leaves[stack], own)
+        query, member, weight = _weights(filled, leaves[stack], own)
+        size = np.bincount(query, minlength=len(stack))
         stack, size = stack[size > 0], size[size > 0]
-        if not len(stack):
-            continue
-        member, order = arrays.sort_with_order(arrays.padded(member, size, len(filled.y)))
-        weight = arrays.reorder(arrays.padded(weight, size, 0), order)
-        if filled.method == "linear":
-            # QNT-linear: written out with their copies, N values stand at positions 0 to N - 1.
-            copies = weight.cumsum(axis=1)
-            position = (copies[:, -1:] - 1) * levels
-            low, high = (
-                filled.y[arrays.reorder(member, arrays.search(copies, whole + 1))]
-                for whole in (np.floor(position), np.ceil(position))
+        if len(stack):
+            y, weight = arrays.padded(filled.y[member], size, 0), arrays.padded(weight, size, 0)
+            linear = filled.method == "linear"
+            result[stack] = (
+                _linear(y, weight, levels) if linear else _inverse_cdf(y, weight, size, levels)
             )
-            result[stack] = arrays.between(low, high, position % 1)
-        else:
-            result[stack] = filled.y[arrays.reorder(member, _inverse_cdf(weight, size, levels))]
     return result
 
 
@@ -708,11 +707,12 @@ def predict_weights(filled: FilledForest, X: ArrayLike) -> Floats:
     """
     X = filled.trees.rows(X)
     inputs.table_size(len(X) * len(filled.y), "the number of rows in X × training rows")
-    weights = np.full((len(X), len(filled.y)), np.nan)
-    for query, leaves in zip(weights, _leaves(filled.trees, X), strict=True):
-        member, weight, _ = _neighbours(filled, leaves[None])
-        if len(member):
-            query[filled.row] = np.bincount(member, weight, len(query)) / weight.sum()
+    weights, leaves = np.zeros((len(X), len(filled.y))), _leaves(filled.trees, X)
+    for stack in arrays.stacks(filled.size[leaves].sum(axis=1) + 1, IN_CACHE):
+        query, member, weight = _weights(filled, leaves[stack])
+        weights[stack[query], filled.row[member]] = weight
+    with np.errstate(invalid="ignore"):
+        weights /= weights.sum(axis=1, keepdims=True)
     return weights
 
 
