@@ -1,7 +1,17 @@
 """The oracle for tree ensembles. `qrf_ref.reference` states the algorithms; start reading there."""
 
+from qrf_ref.calibration import (
+    Calibration,
+    calibrated_interval,
+    calibrated_quantiles,
+    calibration_map,
+    fit_calibration,
+)
 from qrf_ref.estimators import GradientBoosting, QuantileRegressionForest, RegressionTree
+from qrf_ref.folds import Fold, drop_missing, inner_folds, walk_forward_folds
+from qrf_ref.importance import importance_by_date, rank_stability, top_k
 from qrf_ref.models import Booster, Forest, Tree
+from qrf_ref.point_scores import newey_west_t, out_of_sample_r2, paired_ic, rank_ic
 from qrf_ref.reference import (
     Bagged,
     Cuts,
@@ -35,11 +45,22 @@ from qrf_ref.reference import (
     staged_predict,
     weighted_quantile,
 )
+from qrf_ref.scores import calibration_curve, crps, picp, pinaw, pinball_loss, width_by_bin
+from qrf_ref.selection import least_mean_error, walk_forward
+from qrf_ref.tuning import (
+    cross_validated_coverage,
+    fold_coverage,
+    narrowest_in_window,
+    trim_weights,
+    tune_intervals,
+)
 
 __all__ = [
     "Bagged",
     "Booster",
+    "Calibration",
     "Cuts",
+    "Fold",
     "Forest",
     "GradientBoosting",
     "Importance",
@@ -53,25 +74,52 @@ __all__ = [
     "bag_size",
     "best_split",
     "boost",
+    "calibrated_interval",
+    "calibrated_quantiles",
+    "calibration_curve",
+    "calibration_map",
     "conditional_shapley_values",
+    "cross_validated_coverage",
+    "crps",
     "cut_gains",
     "draw_bags",
     "draw_permutations",
+    "drop_missing",
     "feature_count",
+    "fit_calibration",
+    "fold_coverage",
     "forest_mean",
     "forest_quantiles",
     "forest_variance",
     "grow_forest",
     "grow_tree",
+    "importance_by_date",
     "impurity_importance",
+    "inner_folds",
     "leaf_weights",
+    "least_mean_error",
+    "narrowest_in_window",
+    "newey_west_t",
     "out_of_bag_mean",
     "out_of_bag_quantiles",
+    "out_of_sample_r2",
+    "paired_ic",
     "permutation_importance",
+    "picp",
+    "pinaw",
+    "pinball_loss",
     "predict_booster",
     "predict_tree",
     "random_forest",
+    "rank_ic",
+    "rank_stability",
     "shapley_values",
     "staged_predict",
+    "top_k",
+    "trim_weights",
+    "tune_intervals",
+    "walk_forward",
+    "walk_forward_folds",
     "weighted_quantile",
+    "width_by_bin",
 ]

@@ -1,0 +1,206 @@
+"""Scores of quantile and interval forecasts: how wrong, how honest and how wide they are.
+
+The rules are in spec/scores.md. Shapes must match exactly: a forecast broadcast against the wrong
+axis would still give a plausible number.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qrf_ref import arrays, inputs
+from qrf_ref.arrays import IN_CACHE, Floats, Ints
+from qrf_ref.reference import SLACK
+
+MOST_BINS = 1_000_000
+
+
+class CalibrationCurve(NamedTuple):
+    """The share of targets at or below each predicted quantile, and its worst gap to the level."""
+
+    observed: Floats
+    largest_error: float
+
+
+class Bins(NamedTuple):
+    """Bin j is (edges[j], edges[j + 1]]. It holds n_rows[j] rows, of mean width width[j]."""
+
+    edges: Floats
+    n_rows: Ints
+    width: Floats
+
+
+def pinball_loss(y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike) -> float:
+    """SCR-pinball: the mean, over rows and levels, of τ·(y − q)⁺ + (1 − τ)·(q − y)⁺.
+
+    y: (rows,). predicted: (rows,) for a scalar level, (rows, levels) for a sequence.
+    """
+    y, predicted, levels = quantile_forecast(y, predicted, quantiles)
+    total = 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        for rows in arrays.chunks(len(y), len(levels), IN_CACHE):
+            above, below = _misses(y[rows], predicted[rows])
+            total += _dot(above, levels) + _dot(below, 1 - levels)
+    return _finite(total / predicted.size, "y and predicted")
+
+
+def crps(y: ArrayLike, values: ArrayLike, weights: ArrayLike | None = None) -> float:
+    """SCR-crps: the mean over rows of ∫ (F(z) − 1{y ≤ z})² dz, where F is a weighted sample's CDF.
+
+    y: (rows,). values, weights: (rows, m), or (m,) if every row has the same. For a forest:
+    crps(y_test, y_train, forest.weights(X_test)).
+    """
+    y = inputs.vector(y, "y")
+    values, weights = _sorted_sample(values, weights, len(y))
+    with np.errstate(over="ignore", invalid="ignore"):
+        if len(values) == len(weights) == 1:  # the rows share every level, so sum over them first
+            total = _pinball_integral(_excess(-y, -values), _excess(y, values), weights)
+        else:
+            values = np.broadcast_to(values, (len(y), values.shape[1]))
+            total = 0.0
+            for rows in arrays.chunks(len(y), values.shape[1], IN_CACHE):
+                above, below = _misses(y[rows], values[rows])
+                own_weights = weights if len(weights) == 1 else weights[rows]
+                total += _pinball_integral(above, below, own_weights)
+    return _finite(2 * total / len(y), "y and values")
+
+
+def calibration_curve(y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike) -> CalibrationCurve:
+    """SCR-calibration-curve: for each level, the share of rows with y ≤ the predicted quantile.
+
+    The arguments are those of `pinball_loss`. `observed` is (levels,), in the order asked.
+    """
+    y, predicted, levels = quantile_forecast(y, predicted, quantiles)
+    observed = (y[:, None] <= predicted).mean(axis=0)
+    return CalibrationCurve(observed, float(np.abs(observed - levels).max()))
+
+
+def picp(y: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> float:
+    """SCR-picp: the share of rows with lower ≤ y ≤ upper. All three are (rows,)."""
+    y = inputs.vector(y, "y")
+    lower, upper = _interval(lower, upper, len(y))
+    return int(np.count_nonzero((lower <= y) & (y <= upper))) / len(y)
+
+
+def pinaw(y: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> float:
+    """SCR-pinaw: the mean of upper − lower, divided by max(y) − min(y). All three are (rows,)."""
+    y = inputs.vector(y, "y")
+    lower, upper = _interval(lower, upper, len(y))
+    with np.errstate(over="ignore"):
+        return _finite(float(np.mean(upper - lower)) / _range(y, "y"), "lower and upper")
+
+
+def width_by_bin(x: ArrayLike, lower: ArrayLike, upper: ArrayLike, n_bins: int = 4) -> Bins:
+    """SCR-width-by-bin: the mean of upper − lower in each of n_bins equal parts of the range of x.
+
+    x, lower, upper: (rows,). A row on an edge goes to the lower bin. An empty bin's width is NaN.
+    """
+    x = inputs.vector(x, "x")
+    lower, upper = _interval(lower, upper, len(x))
+    n_bins = inputs.integer(n_bins, "n_bins", 1)
+    if n_bins > MOST_BINS:
+        raise ValueError(f"n_bins must be at most {MOST_BINS}, not {n_bins}")
+    span = _range(x, "x")
+    position = (x - x.min()) / span * (n_bins * (1 - SLACK))
+    bins = position.astype(np.intp)
+    count = np.bincount(bins, minlength=n_bins)
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = np.bincount(bins, upper - lower, n_bins)
+        _finite(total.max(), "lower and upper")
+        return Bins(np.linspace(x.min(), x.max(), n_bins + 1), count, total / count)
+
+
+def quantile_forecast(
+    y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike
+) -> tuple[Floats, Floats, Floats]:
+    """Check that there is a forecast for each row and level: (rows,), (rows, levels), (levels,)."""
+    y = inputs.vector(y, "y")
+    levels = inputs.levels(quantiles)
+    predicted = inputs.floats(predicted, "predicted")
+    shape = (len(y), levels.size)
+    if predicted.shape != shape and (predicted.shape, 1) != (y.shape, levels.size):
+        raise ValueError(
+            f"predicted must have a row for each y and a column for each level, {shape}, "
+            f"but its shape is {predicted.shape}"
+        )
+    return y, predicted.reshape(shape), levels.reshape(-1)
+
+
+def _misses(y: Floats, predicted: Floats) -> tuple[Floats, Floats]:
+    """How far y lies above each forecast, (y − q)⁺, and how far below, (q − y)⁺."""
+    miss = y[:, None] - predicted
+    above = np.maximum(miss, 0)
+    return above, above - miss
+
+
+def _excess(y: Floats, values: Floats) -> Floats:
+    """Σᵢ (v − yᵢ)⁺ for each value v: the area, up to v, under the count of targets passed."""
+    y = np.sort(y)
+    area = np.concatenate([[0], np.cumsum(np.arange(1, len(y)) * np.diff(y))])
+    passed = np.searchsorted(y, values)
+    last = np.maximum(passed - 1, 0)
+    excess: Floats = area[last] + passed * (values - y[last])
+    return excess
+
+
+def _pinball_integral(above: Floats, below: Floats, weights: Floats) -> float:
+    """The integral over all levels of the pinball loss of sorted samples, summed over the rows.
+
+    Each value is the quantile on a stretch of levels as long as its share of the weight. There the
+    loss is linear in the level, so the midpoint rule is exact.
+    """
+    running = np.cumsum(weights, axis=1)
+    share = weights / running[:, -1:]
+    midpoint = running / running[:, -1:] - share / 2
+    return _dot(above, share * midpoint) + _dot(below, share * (1 - midpoint))
+
+
+def _sorted_sample(
+    values: ArrayLike, weights: ArrayLike | None, n_rows: int
+) -> tuple[Floats, Floats]:
+    """The values in ascending order, and their weights. Each has n_rows rows, or a shared one."""
+    values = _rows_or_shared(values, "values", n_rows)
+    if weights is None:
+        return np.sort(values), np.ones((1, values.shape[1]))
+    weights = _rows_or_shared(weights, "weights", n_rows)
+    if weights.shape[1] != values.shape[1]:
+        raise ValueError(f"weights has {weights.shape[1]} entries for {values.shape[1]} values")
+    heaviest = weights.max(axis=1, keepdims=True)
+    if weights.min() < 0 or heaviest.min() == 0:
+        raise ValueError("weights must not be negative, nor all zero in a row")
+    order = np.argsort(values)
+    return np.take_along_axis(values, order, 1), np.take_along_axis(weights, order, 1) / heaviest
+
+
+def _rows_or_shared(value: ArrayLike, name: str, n_rows: int) -> Floats:
+    array = inputs.floats(value, name)
+    if array.size == 0 or array.ndim == 0 or array.shape[:-1] not in ((), (n_rows,)):
+        raise ValueError(f"{name} must have shape (m,) or ({n_rows}, m), not {array.shape}")
+    return np.atleast_2d(array)
+
+
+def _interval(lower: ArrayLike, upper: ArrayLike, n_rows: int) -> tuple[Floats, Floats]:
+    lower, upper = inputs.vector(lower, "lower", n_rows), inputs.vector(upper, "upper", n_rows)
+    crossed = lower > upper
+    if crossed.any():
+        raise ValueError(f"lower exceeds upper in row {crossed.argmax()}: the bounds cross")
+    return lower, upper
+
+
+def _range(values: Floats, name: str) -> float:
+    span = _finite(float(values.max()) - float(values.min()), name)
+    if span == 0:
+        raise ValueError(f"{name} is constant, so it has no range to divide by")
+    return span
+
+
+def _dot(first: Floats, second: Floats) -> float:
+    """The sum of the products, without building them."""
+    return float(np.einsum("ij,ij->", first, np.atleast_2d(second)))
+
+
+def _finite(result: float, names: str) -> float:
+    if not np.isfinite(result):
+        raise ValueError(f"the score overflows float64: rescale {names}")
+    return float(result)

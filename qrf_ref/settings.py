@@ -1,0 +1,47 @@
+"""Grids of parameters, and copies of an estimator that take one setting from them."""
+
+import copy
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Setting = dict[str, Any]
+Grid = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+
+
+def expand(grid: Grid) -> list[Setting]:
+    """Every combination from a dict of lists, the last name varying fastest; or a list of dicts."""
+    if isinstance(grid, Mapping):
+        for name, values in grid.items():
+            if isinstance(values, str) or not isinstance(values, Iterable):
+                raise TypeError(f"grid[{name!r}] must be a list of values to try, not {values!r}")
+        grid = [
+            dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())
+        ]
+    settings = list(grid) if isinstance(grid, Iterable) else [grid]
+    if not all(isinstance(setting, Mapping) for setting in settings):
+        raise TypeError("grid must be a dict of lists, or a list of dicts")
+    if not settings:
+        raise ValueError("grid is empty: there is no setting to try")
+    return [dict(setting) for setting in settings]
+
+
+def configured(estimator: Any, setting: Setting) -> Any:
+    """A copy of the estimator with these parameters, whose next fit starts from nothing."""
+    if isinstance(estimator, type) or not all(
+        hasattr(estimator, method) for method in ("get_params", "fit", "predict")
+    ):
+        raise TypeError(
+            f"the estimator must be an object with get_params, fit and predict, not {estimator!r}"
+        )
+    if unknown := setting.keys() - estimator.get_params().keys():
+        raise ValueError(f"grid names {unknown}, which {type(estimator).__name__} does not have")
+    model, setting = copy.deepcopy((estimator, setting))
+    if hasattr(model, "set_params"):
+        model.set_params(**setting)
+    else:
+        model = type(model)(**model.get_params() | setting)
+    for name, value in model.get_params().items():
+        if name.endswith("warm_start") and value:
+            raise ValueError(f"set {name}=False: a fold must not inherit what other rows taught")
+    return model

@@ -1,0 +1,188 @@
+"""Tuning intervals: coverage on unseen rows, and the narrowest setting that holds it.
+
+The rules are in spec/tuning.md.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qrf_ref import inputs
+from qrf_ref.arrays import Floats
+from qrf_ref.calibration import central_levels
+from qrf_ref.folds import Fold, row_indices
+from qrf_ref.inputs import RandomState
+from qrf_ref.reference import SLACK
+from qrf_ref.scores import picp, pinaw
+from qrf_ref.settings import Grid, Setting, configured, expand
+
+Folds = Iterable[tuple[ArrayLike, ArrayLike]]
+
+BELOW, ABOVE = 0.02, 0.03  # TUN-window: how far PICP may fall short of, or exceed, the coverage
+
+
+class Coverage(NamedTuple):
+    """PICP and PINAW on held-out rows and, apart from them, on each model's training rows."""
+
+    picp: float
+    pinaw: float
+    in_sample_picp: float
+    in_sample_pinaw: float
+
+
+class Tuning(NamedTuple):
+    """The scores of every setting, and the best one: None if no PICP lies inside the window."""
+
+    best: Setting | None
+    settings: list[Setting]
+    scores: list[Coverage]
+    window: tuple[float, float]
+
+    def __str__(self) -> str:
+        inside = "a PICP from {:.4g} to {:.4g}".format(*self.window)
+        lines = ["  PICP  PINAW  in-sample PICP  setting"] + [
+            f"{score.picp:6.3f} {score.pinaw:6.3f} {score.in_sample_picp:15.3f}  {setting}"
+            for setting, score in zip(self.settings, self.scores, strict=True)
+        ]
+        if self.best is None:
+            return "\n".join([*lines, f"No setting has {inside}. Try others, or calibrate."])
+        return "\n".join([*lines, f"Narrowest with {inside}: {self.best}"])
+
+
+def tune_intervals(
+    forest: Any,
+    grid: Grid,
+    X: ArrayLike,
+    y: ArrayLike,
+    coverage: float = 0.8,
+    *,
+    folds: int | Folds = 5,
+    random_state: RandomState = 0,
+) -> Tuning:
+    """TUN-window: cross-validate every setting on the same folds, and choose among them.
+
+    grid: a dict of lists, or a list of dicts. Print the result for a table and a verdict.
+    """
+    settings = expand(grid)
+    forests = [configured(forest, setting) for setting in settings]
+    folds = _folds(folds, len(inputs.vector(y, "y")), random_state)
+    scores = [cross_validated_coverage(each, X, y, coverage, folds=folds) for each in forests]
+    best = narrowest_in_window([s.picp for s in scores], [s.pinaw for s in scores], coverage)
+    window = (coverage - BELOW, coverage + ABOVE)
+    return Tuning(None if best is None else settings[best], settings, scores, window)
+
+
+def narrowest_in_window(picp: ArrayLike, pinaw: ArrayLike, coverage: float) -> int | None:
+    """TUN-window: the first setting of least PINAW with coverage − 0.02 ≤ PICP ≤ coverage + 0.03.
+
+    picp, pinaw: (settings,). Returns None if there is none: the nearest miss is not an answer.
+    """
+    picp = inputs.levels(inputs.vector(picp, "picp"), "picp")
+    pinaw = inputs.vector(pinaw, "pinaw", len(picp))
+    central_levels(coverage)
+    if pinaw.min() < 0:
+        raise ValueError("pinaw must not be negative")
+    excess = picp - coverage
+    inside = np.flatnonzero((excess >= -BELOW - SLACK) & (excess <= ABOVE + SLACK))
+    return int(inside[pinaw[inside].argmin()]) if inside.size else None
+
+
+def cross_validated_coverage(
+    forest: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    coverage: float = 0.8,
+    *,
+    folds: int | Folds = 5,
+    random_state: RandomState = 0,
+) -> Coverage:
+    """TUN-coverage: fit a copy of the forest on each fold, and score its central interval.
+
+    folds: how many to deal the rows into at random, or (train, test) pairs of row indices. Rows
+    that are dated need `walk_forward_folds`: random folds would let the future in.
+    """
+    X = inputs.matrix(X)
+    y = inputs.vector(y, "y", len(X))
+    levels = central_levels(coverage)
+    folds = _folds(folds, len(y), random_state)
+    bounds = np.empty((len(folds), len(y), 2))
+    for fold, (train, _) in enumerate(folds):
+        model = configured(forest, {})
+        model.fit(X[train], y[train])
+        bounds[fold] = model.predict(X, quantiles=levels)
+    return fold_coverage(y, bounds[..., 0], bounds[..., 1], folds)
+
+
+def fold_coverage(y: ArrayLike, lower: ArrayLike, upper: ArrayLike, folds: Folds) -> Coverage:
+    """TUN-coverage: PICP and PINAW of the folds' test rows, pooled; and of their training rows.
+
+    y: (rows,). lower, upper: (folds, rows), the bounds that each fold's model gives to every row.
+    """
+    y = inputs.vector(y, "y")
+    checked = _checked(folds, len(y))
+    lower, upper = inputs.floats(lower, "lower"), inputs.floats(upper, "upper")
+    if not lower.shape == upper.shape == (len(checked), len(y)):
+        raise ValueError(
+            f"lower and upper must have shape (folds, rows) = ({len(checked)}, {len(y)}), "
+            f"not {lower.shape} and {upper.shape}"
+        )
+    scores = []
+    for side in [fold.test for fold in checked], [fold.train for fold in checked]:
+        fold, row = np.arange(len(side)).repeat([len(rows) for rows in side]), np.concatenate(side)
+        pooled = y[row], lower[fold, row], upper[fold, row]
+        scores += [picp(*pooled), pinaw(*pooled)]
+    return Coverage(*scores)
+
+
+def trim_weights(weights: ArrayLike, X_train: ArrayLike, X: ArrayLike, k: int) -> Floats:
+    """TUN-trim: of each query's rows of positive weight keep the k nearest; rescale to sum to 1.
+
+    weights: (queries, rows), as from forest.weights(X). Distance is Euclidean, in the units of the
+    features given. Rows as near as the k-th all stay, so the order of the rows does not matter.
+    """
+    inputs.same_columns(X, inputs.column_names(X_train))
+    X_train = inputs.matrix(X_train, "X_train")
+    X = inputs.matrix(X, "X", X_train.shape[1])
+    k = inputs.integer(k, "k", 1)
+    weights = inputs.floats(weights, "weights")
+    if weights.shape != (len(X), len(X_train)):
+        wanted = f"(queries, rows) = ({len(X)}, {len(X_train)})"
+        raise ValueError(f"weights must have shape {wanted}, not {weights.shape}")
+    trimmed = np.zeros(weights.shape)
+    for query, line in enumerate(weights):
+        rows = np.flatnonzero(inputs.weights(line, f"weights[{query}]", len(line)))
+        if len(rows) > k:
+            # Halving keeps the difference finite; hypot never squares, so no scale overflows it.
+            gaps = np.abs(X_train[rows] / 2 - X[query] / 2) / X.shape[1]
+            distance = np.hypot.reduce(gaps, axis=1)
+            rows = rows[distance * (1 - SLACK) <= np.partition(distance, k - 1)[k - 1]]
+        kept = line[rows] / line[rows].max()
+        trimmed[query, rows] = kept / kept.sum()
+    return trimmed
+
+
+def _folds(folds: int | Folds, n_rows: int, random_state: RandomState) -> list[Fold]:
+    """The folds given, or as many as asked for, each row being dealt into one at random."""
+    if isinstance(folds, Iterable):
+        return _checked(folds, n_rows)
+    n_folds = inputs.integer(folds, "folds", 2)
+    if n_folds > n_rows:
+        raise ValueError(f"folds is {n_folds}, but there are only {n_rows} rows")
+    inputs.table_size(n_folds * n_rows, "folds × rows")
+    dealt = np.random.default_rng(inputs.seed(random_state)).permutation(n_rows) % n_folds
+    return [Fold(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in range(n_folds)]
+
+
+def _checked(folds: Folds, n_rows: int) -> list[Fold]:
+    try:
+        pairs = [(train, test) for train, test in folds]
+    except (TypeError, ValueError):
+        raise TypeError("folds must be a list of (train, test) pairs of row indices") from None
+    checked = [Fold(*(row_indices(rows, "folds", n_rows) for rows in pair)) for pair in pairs]
+    if not checked or not all(len(rows) for fold in checked for rows in fold):
+        raise ValueError("folds must not be empty, and each needs training rows and test rows")
+    if any(np.isin(test, train).any() for train, test in checked):
+        raise ValueError("folds must not test on a row that they train on")
+    return checked
