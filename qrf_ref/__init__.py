@@ -47,6 +47,7 @@ from qrf_ref.reference import (
 )
 from qrf_ref.scores import calibration_curve, crps, picp, pinaw, pinball_loss, width_by_bin
 from qrf_ref.selection import least_mean_error, walk_forward
+from qrf_ref.tree_shapley import tree_shapley_values
 from qrf_ref.tuning import (
     cross_validated_coverage,
     fold_coverage,
@@ -116,6 +117,7 @@ __all__ = [
     "shapley_values",
     "staged_predict",
     "top_k",
+    "tree_shapley_values",
     "trim_weights",
     "tune_intervals",
     "walk_forward",

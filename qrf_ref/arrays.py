@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
-IN_CACHE = 2**15  # entries in a working array that should stay in the processor's cache
+IN_CACHE = 2**16  # entries in a working array that should stay in the processor's cache
 IN_MEMORY = 2**22  # entries in a working array that only has to be of bounded size
 
 
@@ -25,7 +25,7 @@ def starts(sizes: Ints) -> Ints:
 
 def ranges(first: Ints, sizes: Ints) -> Ints:
     """Runs of consecutive integers: first (7, 2) and sizes (2, 3) give (7, 8, 2, 3, 4)."""
-    offsets = (first - starts(sizes)).repeat(sizes)
+    offsets: Ints = (first - starts(sizes)).repeat(sizes)
     return offsets + np.arange(len(offsets))
 
 

@@ -131,7 +131,7 @@ class GradientBoosting(_Estimator):
     def staged_predict(self, X: ArrayLike) -> Iterator[Floats]:
         """The prediction after each round in turn, each of shape (rows,)."""
         X = self._rows(X)
-        return iter(reference.staged_predict(self.booster_, X))
+        return reference.stages(self.booster_, X)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -244,7 +244,7 @@ class QuantileRegressionForest(_Estimator):
             raise ValueError("max_samples needs bootstrap=True: without it each tree has every row")
         if self.membership == "out_of_bag":
             raise ValueError("membership='out_of_bag' needs bootstrap=True: no row is out of bag")
-        n_trees = inputs.integer(self.n_estimators, "n_estimators", 1)
+        n_trees = inputs.n_estimators(self.n_estimators)
         inputs.table_size(n_trees * len(weight), "n_estimators × rows")
         return np.tile((weight > 0).astype(np.intp), (n_trees, 1))
 

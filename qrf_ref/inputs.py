@@ -22,6 +22,7 @@ RandomState = int | np.random.Generator | np.random.RandomState | None
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 WEIGHT_RANGE = 1e200  # largest over smallest positive weight; far beyond it, products underflow
 LARGEST_TABLE = 2**31  # entries in an array that a count given by the caller makes us allocate
+MOST_TREES = 10**6
 SHAPLEY_FEATURES = 20
 SHAPLEY_EVALUATIONS = 2**30
 
@@ -36,6 +37,13 @@ def integer(value: Any, name: str, least: int = 0) -> int:
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     return int(value)
+
+
+def n_estimators(value: Any) -> int:
+    """A number of trees or rounds."""
+    if (count := integer(value, "n_estimators", 1)) > MOST_TREES:
+        raise ValueError(f"n_estimators is {count:,}, over the limit of {MOST_TREES:,}")
+    return count
 
 
 def number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:

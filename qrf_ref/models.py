@@ -93,22 +93,22 @@ def as_tree(tree: Any, name: str = "tree") -> Tree:
     def column(array: Any, field: str) -> Floats:
         return inputs.vector(array, f"{name}.{field}", size)
 
-    tree = Tree(
+    checked = Tree(
         inputs.indices(column(feature, "feature"), f"{name}.feature", inputs.LARGEST_TABLE, -1),
         column(threshold, "threshold"),
         inputs.indices(column(left, "left"), f"{name}.left", size, -1),
         inputs.indices(column(right, "right"), f"{name}.right", size, -1),
         column(value, "value"),
     )
-    leaf = tree.feature < 0
-    if ((tree.left < 0) != leaf).any() or ((tree.right < 0) != leaf).any():
+    leaf = checked.feature < 0
+    if ((checked.left < 0) != leaf).any() or ((checked.right < 0) != leaf).any():
         raise ValueError(
             f"{name} must have -1 in feature, left and right at leaves, and only there"
         )
-    children = np.sort(np.concatenate([tree.left[~leaf], tree.right[~leaf]]))
+    children = np.sort(np.concatenate([checked.left[~leaf], checked.right[~leaf]]))
     if not np.array_equal(children, np.arange(1, size)):
         raise ValueError(f"{name} is not a tree: each node but node 0 must have exactly one parent")
-    return tree
+    return checked
 
 
 def as_forest(trees: Any, name: str = "trees") -> Forest:

@@ -12,6 +12,7 @@ padded with zero weights). No sum ever crosses from one to the next, so the form
 if there were only one.
 """
 
+import collections
 import itertools
 import math
 import numbers
@@ -274,8 +275,8 @@ def _cuts(
     # CART-stopping: equal targets, or no legal cut. No gain is ever too small.
     uncut = np.flatnonzero(nodes.mixed & (nodes.size >= 2 * rules.min_leaf))
     untried = np.arange(columns.X.shape[1])[None].repeat(len(uncut), axis=0)
-    for stream, lines in zip(streams, arrays.groups(tree[uncut]), strict=False):
-        untried[lines] = stream.permuted(untried[lines], axis=1)
+    for stream, own in zip(streams, arrays.groups(tree[uncut]), strict=False):
+        untried[own] = stream.permuted(untried[own], axis=1)
     while untried.size:
         drawn = np.sort(untried[:, : rules.n_drawn])
         for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE):
@@ -369,12 +370,13 @@ def _walk(forest: Forest, roots: Ints, X: Floats) -> Ints:
     return leaf.reshape(len(roots), len(X))
 
 
-def _leaves(forest: Forest, X: Floats) -> Ints:
+def _leaves(forest: Forest, X: Floats, which: slice = slice(None)) -> Ints:
     """The leaf that each row reaches in each tree, numbered through the forest: (rows, trees)."""
-    leaves = np.empty((len(X), len(forest)), np.intp)
-    for rows in arrays.chunks(len(X), 4, IN_CACHE):
-        for trees in arrays.chunks(len(forest), rows.stop - rows.start, IN_CACHE):
-            leaves[rows, trees] = _walk(forest, forest.roots[trees], X[rows]).T
+    roots = forest.roots[which]
+    leaves = np.empty((len(X), len(roots)), np.intp)
+    for rows in arrays.chunks(len(X), 8, IN_CACHE):
+        for trees in arrays.chunks(len(roots), rows.stop - rows.start, IN_CACHE):
+            leaves[rows, trees] = _walk(forest, roots[trees], X[rows]).T
     return leaves
 
 
@@ -466,7 +468,7 @@ def draw_bags(
 ) -> Ints:
     """Counts of uniform draws, with replacement, among the rows of positive weight (BAG-draws)."""
     n_rows = inputs.integer(n_rows, "n_rows", 1)
-    n_trees = inputs.integer(n_estimators, "n_estimators", 1)
+    n_trees = inputs.n_estimators(n_estimators)
     inputs.table_size(n_trees * n_rows, "n_estimators × rows")
     rows = np.flatnonzero(inputs.sample_weight(sample_weight, n_rows))
     size = bag_size(len(rows), max_samples)
@@ -644,7 +646,8 @@ def fill_leaves(
         weights.append(weight[members[-1]] / unit)
         sizes.append(np.bincount(leaf, minlength=forest.sizes[tree]))
     # Node -1 stands for no leaf at all, and has no members.
-    size, member, weight = map(np.concatenate, ([*sizes, [0]], members, weights))
+    size = np.append(np.concatenate(sizes), 0)
+    member, weight = np.concatenate(members), np.concatenate(weights)
     first = arrays.starts(size)
     return FilledForest(forest, row, y[row], first, size, member, weight, combine, method)
 
@@ -686,7 +689,7 @@ def _quantiles(
     """Quantiles of the targets under each query's weights; NaN where no row has any weight."""
     result = np.full((len(leaves), len(levels)), np.nan)
     costs = filled.size[leaves].sum(axis=1) + len(levels) + len(filled.trees)
-    for stack in arrays.stacks(costs, 2 * IN_CACHE):
+    for stack in arrays.stacks(costs, IN_CACHE):
         own = None if without is None else without[stack]
         query, member, weight = _weights(filled, leaves[stack], own)
         size = np.bincount(query, minlength=len(stack))
@@ -817,7 +820,7 @@ def boost(
     BST-gain: a cut gains G_L²/(H_L + λ) + G_R²/(H_R + λ) - G²/(H + λ).
     """
     X, y, weight, unit = _weighted_rows(X, y, sample_weight)
-    rounds = inputs.integer(n_estimators, "n_estimators", 1)
+    rounds = inputs.n_estimators(n_estimators)
     rate = inputs.positive(learning_rate, "learning_rate")
     l2 = inputs.number(l2_regularization, "l2_regularization", 0, unit * inputs.WEIGHT_RANGE)
     columns, rules = _columns(X), _rules(max_depth, min_samples_leaf, X.shape[1], l2 / unit)
@@ -832,22 +835,26 @@ def boost(
     return Booster(base, Forest(trees))
 
 
-def _stages(booster: Booster, X: ArrayLike) -> Iterator[Floats]:
-    """BST-staged: F_m = base + the first m trees. Gives (rows, rounds), in chunks of rows."""
+def stages(booster: Booster, X: ArrayLike) -> Iterator[Floats]:
+    """The prediction after each round in turn: the base plus the trees so far (BST-staged)."""
     base, trees = as_booster(booster)
     forest = as_forest(trees)
-    for _, leaves in _leaves_in_chunks(forest, forest.rows(X)):
-        yield base + forest.value.take(leaves).cumsum(axis=1)
+    X = forest.rows(X)
+    total = np.zeros(len(X))
+    for rounds in arrays.chunks(len(forest), len(X), IN_CACHE):
+        for step in forest.value.take(_leaves(forest, X, rounds).T):
+            total += step
+            yield base + total
 
 
 def staged_predict(booster: Booster, X: ArrayLike) -> Floats:
-    """The prediction after each round (BST-staged). X (rows, features) -> (rounds, rows)."""
-    return np.concatenate(list(_stages(booster, X))).T
+    """The prediction after every round (BST-staged). X (rows, features) -> (rounds, rows)."""
+    return np.array(list(stages(booster, X)))
 
 
 def predict_booster(booster: Booster, X: ArrayLike) -> Floats:
     """The prediction after the last round (BST-staged). X (rows, features) -> (rows,)."""
-    return np.concatenate([stages[:, -1].copy() for stages in _stages(booster, X)])
+    return collections.deque(stages(booster, X), maxlen=1).pop()
 
 
 # 5. Permutation importance ------------------------------------------------------------------------
@@ -952,7 +959,7 @@ def _shapley(worth: Callable[[Floats, Bools], Floats], X: Floats, background: Fl
     """
     p = X.shape[1]
     coalitions, bits = np.arange(2**p), 1 << np.arange(p)
-    size = sum((coalitions & bit) > 0 for bit in bits)
+    size = np.count_nonzero([coalitions & bit > 0 for bit in bits], axis=0)
     share = np.array([1 / (p * math.comb(p - 1, known)) for known in range(p)])
     phi = np.empty(X.shape)
     for rows in arrays.chunks(len(X), 2**p, IN_MEMORY):
