@@ -1,0 +1,321 @@
+"""Time the reference beside its peers: `tox -e bench`, or `tox -e bench -- boosting shapley`.
+
+The two sides take turns in one process, on one thread; each figure is the best of up to five
+turns. A row is printed only after the two answers were seen to agree. Memory is the peak rise in
+resident size during one more run, in a forked process (Linux only).
+"""
+
+import ctypes
+import multiprocessing
+import re
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import scipy.stats
+import scoringrules
+import shap
+from quantile_forest import RandomForestQuantileRegressor
+from sklearn import ensemble, inspection, metrics
+
+import qrf_conformance
+import qrf_ref
+from qrf_ref import GradientBoosting, QuantileRegressionForest
+
+LEVELS = [k / 20 for k in range(1, 20)]
+# name: rows, features, kind of data, trees, depth, leaf, max_features
+FORESTS = {
+    "700×1": (700, 1, "plain", 200, 12, 8, 1.0),
+    "2,400×6": (2400, 6, "plain", 200, 12, 10, 0.7),
+    "20,000×8": (20_000, 8, "plain", 20, None, 5, 1.0),
+    "200,000×8": (200_000, 8, "plain", 2, None, 5, 1.0),
+    "wide, 1,000×300": (1000, 300, "plain", 20, None, 5, 0.33),
+    "5 distinct values, 20,000×8": (20_000, 8, "coarse", 20, None, 5, 1.0),
+    "heavy tails, 10,000×8": (10_000, 8, "heavy", 10, None, 5, 1.0),
+    "one-row leaves, 10,000×8": (10_000, 8, "plain", 20, None, 1, 1.0),
+    "huge leaves, 10,000×8": (10_000, 8, "plain", 20, None, 500, 1.0),
+}
+
+
+def data(rows, features, kind="plain", seed=0):
+    """Features that float32 holds exactly, so that both sides see the same cuts."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, features), np.float32).astype(float)
+    if kind == "coarse":
+        X = np.floor(X * 5) / 4
+    a, b, c = (X[:, j % features] for j in range(3))
+    noise = rng.standard_t(1.5, rows) if kind == "heavy" else rng.normal(size=rows)
+    return X, 1.5 * np.sin(2 * np.pi * a) + 2 * b * c + (0.25 + 1.1 * b) * noise
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def peak_memory(work):
+    if sys.platform != "linux":
+        return "-"
+
+    def megabytes(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
+    def measure(pipe):
+        ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse pages that count as taken
+        Path("/proc/self/clear_refs").write_text("5")
+        before = megabytes("VmRSS")
+        work()
+        pipe.send(megabytes("VmHWM") - before)
+
+    ours, theirs = multiprocessing.Pipe()
+    child = multiprocessing.get_context("fork").Process(target=measure, args=[theirs])
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    return f"{ours.recv():.0f}"
+
+
+def compare(work, shape, ours, theirs, agree, target=None):
+    turns = []
+    while len(turns) < 5 and (len(turns) < 2 or np.sum(turns) < 6):
+        (our_time, our_result), (their_time, their_result) = timed(ours), timed(theirs)
+        turns.append((our_time, their_time))
+    assert agree(our_result, their_result), f"{work}, {shape}: the two sides did different work"
+    our_time, their_time = np.min(turns, axis=0)
+    ratio = our_time / their_time
+    verdict = "" if target is None else f"{target} {'met' if ratio <= target else 'missed'}"
+    cells = [work, shape, f"{our_time:.3g}", f"{their_time:.3g}", f"{ratio:.2f}", verdict]
+    print("|", " | ".join([*cells, peak_memory(ours), peak_memory(theirs)]), "|", flush=True)
+
+
+def alone(work, shape, ours):
+    print(f"| {work} | {shape} | {timed(ours)[0]:.3g} | | | | {peak_memory(ours)} | |", flush=True)
+
+
+def close(tolerance, measure=lambda result: result):
+    def agree(ours, theirs):
+        ours, theirs = np.asarray(measure(ours)), np.asarray(measure(theirs))
+        return (
+            ours.shape == theirs.shape and abs(ours - theirs).max() <= tolerance * abs(theirs).max()
+        )
+
+    return agree
+
+
+def one_forest(shape, rows, features, kind, trees, depth, leaf, max_features):
+    (X, y), (queries, truth) = data(rows, features, kind), data(rows // 4, features, kind, seed=1)
+    settings = {"n_estimators": trees, "max_depth": depth, "min_samples_leaf": leaf}
+    settings |= {"max_features": max_features, "random_state": 0}
+    ours, scikit = QuantileRegressionForest(**settings), ensemble.RandomForestRegressor(**settings)
+    theirs = RandomForestQuantileRegressor(max_samples_leaf=None, **settings)
+
+    # The random streams differ, so forests agree in size and in loss, not number for number.
+    def leaves(model):
+        return sum(len(np.unique(column)) for column in model.apply(X).T)
+
+    def loss_against(targets):
+        def loss(predicted):
+            known = ~np.isnan(predicted[:, 0]) if targets is truth else out_of_bag
+            return qrf_ref.pinball_loss(targets[known], predicted[known], LEVELS)
+
+        return loss
+
+    def fit_scikit():
+        return scikit.fit(X, y)
+
+    compare("Forest fit", shape, lambda: ours.fit(X, y), fit_scikit, close(0.05, leaves), 0.7)
+    compare(
+        "Fit and 19 quantiles",
+        shape,
+        lambda: ours.fit(X, y).predict(queries, LEVELS),
+        lambda: theirs.fit(X, y).predict(queries, quantiles=LEVELS),
+        close(0.1, loss_against(truth)),
+        0.5,
+    )
+    out_of_bag = (ours.bags_ == 0).any(axis=0)
+    unsampled = [np.bincount(bag, minlength=rows) == 0 for bag in theirs.estimators_samples_]
+    out_of_bag &= np.any(unsampled, axis=0)
+    compare(
+        "Out-of-bag quantiles",
+        shape,
+        lambda: ours.predict_oob(LEVELS),
+        lambda: theirs.predict(X, quantiles=LEVELS, oob_score=True),
+        close(0.1, loss_against(y)),
+        0.5,
+    )
+    compare(
+        "One query",
+        shape,
+        lambda: ours.predict(queries[:1], LEVELS),
+        lambda: theirs.predict(queries[:1], quantiles=LEVELS),
+        lambda a, b: a.shape == b.shape and a.min() <= b.max() and b.min() <= a.max(),
+    )
+    compare(
+        "Permutation importance",
+        shape,
+        lambda: qrf_ref.permutation_importance(ours.predict_mean, queries, truth, random_state=0),
+        lambda: inspection.permutation_importance(
+            scikit, queries, truth, scoring="neg_mean_squared_error", random_state=0
+        ),
+        close(1 if kind == "heavy" else 0.1, lambda result: result.importances_mean),
+        0.5,
+    )
+    compare(
+        "Audit, against the fit",
+        shape,
+        lambda: qrf_conformance.audit(scikit, X, y),
+        fit_scikit,
+        lambda report, _: report.ok,
+        2,
+    )
+
+
+def forests():
+    for shape, workload in FORESTS.items():
+        one_forest(shape, *workload)
+
+
+def boosting():
+    def one(rows, features, depth):
+        X, y = data(rows, features)
+        shape = f"{rows:,}×{features}, depth {depth}"
+        exact = ensemble.GradientBoostingRegressor(n_estimators=300, max_depth=depth)
+        binned = ensemble.HistGradientBoostingRegressor(
+            max_iter=300, max_depth=depth, min_samples_leaf=1, early_stopping=False
+        )
+
+        def ours():
+            return GradientBoosting(300, max_depth=depth).fit(X, y)
+
+        same = close(1e-3, lambda model: model.score(X, y))
+        compare("300 boosting rounds", shape, ours, lambda: exact.fit(X, y), same, 0.33)
+        near = close(0.05, lambda model: model.score(X, y))
+        work = "The same, against HistGradientBoosting (approximate)"
+        compare(work, shape, ours, lambda: binned.fit(X, y), near)
+
+    for workload in [(20_000, 26, 1), (20_000, 26, 3), (500, 10, 3)]:
+        one(*workload)
+
+
+def shapley():
+    def one(depth, target):
+        X, y = data(5000, 12)
+        model = ensemble.RandomForestRegressor(20, max_depth=depth, random_state=0).fit(X, y)
+        trees = [
+            (
+                np.maximum(t.feature, -1),
+                t.threshold,
+                t.children_left,
+                t.children_right,
+                t.value.ravel(),
+            )
+            for t in (each.tree_ for each in model.estimators_)
+        ]
+        rows, background = data(1000, 12, seed=1)[0], X[:100]
+        compare(
+            "Tree Shapley",
+            f"20 trees, depth {depth}",
+            lambda: qrf_ref.tree_shapley_values(trees, rows, background),
+            lambda: shap.TreeExplainer(model, background).shap_values(rows, check_additivity=False),
+            close(1e-4),
+            target,
+        )
+
+    for workload in [(3, 0.1), (6, 0.1), (12, 1)]:
+        one(*workload)
+
+
+def scores():
+    def one(rows):
+        rng = np.random.default_rng(0)
+        y, predicted, members = (
+            rng.normal(size=rows),
+            rng.normal(size=rows),
+            rng.normal(size=(rows // 50, 50)),
+        )
+        weights, dates = rng.random(rows), np.arange(rows) // 100
+        for work, ours, theirs in [
+            (
+                "Weighted quantiles, against NumPy",
+                lambda: qrf_ref.weighted_quantile(y, weights, LEVELS),
+                lambda: np.quantile(y, LEVELS, weights=weights, method="inverted_cdf"),
+            ),
+            (
+                "Pinball loss, against scikit-learn",
+                lambda: qrf_ref.pinball_loss(y, predicted, 0.9),
+                lambda: metrics.mean_pinball_loss(y, predicted, alpha=0.9),
+            ),
+            (
+                "CRPS, against scoringrules",
+                lambda: qrf_ref.crps(y[: len(members)], members),
+                lambda: scoringrules.crps_ensemble(
+                    y[: len(members)], members, estimator="qd"
+                ).mean(),
+            ),
+            (
+                "Rank IC, against SciPy",
+                lambda: qrf_ref.rank_ic(y, predicted, dates),
+                lambda: (
+                    scipy.stats.spearmanrho(
+                        y.reshape(-1, 100), predicted.reshape(-1, 100), axis=1
+                    ).statistic
+                ),
+            ),
+        ]:
+            compare(work, f"{rows:,} values", ours, theirs, close(1e-9))
+
+    one(1000)
+    one(1_000_000)
+
+
+def scale():
+    def one(rows, trees, depth):
+        (X, y), queries = data(rows, 8), data(rows, 8, seed=1)[0]
+        forest = QuantileRegressionForest(trees, depth, random_state=0)
+        shape = f"{rows:,}×8, {trees} {'stumps' if depth else 'trees'}"
+        alone(
+            "Fit, then 19 quantiles a row", shape, lambda: forest.fit(X, y).predict(queries, LEVELS)
+        )
+
+    for workload in [
+        (10_000, 100, None),
+        (100_000, 100, None),
+        (10_000, 100, 1),
+        (100_000, 100, 1),
+    ]:
+        one(*workload)
+
+
+def commands():
+    def python(*arguments):
+        command = [sys.executable, *arguments]
+        return lambda: subprocess.run(command, input=b"", capture_output=True, check=True)
+
+    def ran(*results):
+        return all(result.returncode == 0 for result in results)
+
+    ours, theirs = python("-c", "import qrf_ref"), python("-c", "import quantile_forest")
+    compare("Start-up, against quantile-forest", "import", ours, theirs, ran)
+    serve = f'"{sys.executable}" -m qrf_conformance serve'
+    for name, arguments in {
+        "serve, start to exit": ["serve"],
+        "check --strict": ["check", "--strict"],
+        "check --strict, over the pipe to serve": ["check", "--strict", "--command", serve],
+    }.items():
+        seconds, _ = timed(python("-m", "qrf_conformance", *arguments))
+        print(f"| qrf-ref | {name} | {seconds:.3g} | | | | | |", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="quantile_forest")  # rows with no out-of-bag tree
+    parts = {part.__name__: part for part in (forests, boosting, shapley, scores, scale, commands)}
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"no benchmark is called {unknown.pop()!r}; choose from {', '.join(parts)}")
+    print("| Work | Input | Ours, s | Peer, s | Ratio | Target | Our MB | Peer's MB |")
+    print("|---" * 8 + "|")
+    for name in sys.argv[1:] or parts:
+        parts[name]()
