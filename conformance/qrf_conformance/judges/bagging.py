@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.exact.trees import count_of
 from qrf_conformance.judges.trees import (
     SPEC_ROUTING,
     Floats,
@@ -81,6 +82,13 @@ def assert_out_of_bag_mean(
     """Judge `out_of_bag_mean`: the trees that did not draw a row, or NaN if there are none."""
     values = tree_predictions(trees, X, routing)
     _assert_mean(answer, values, np.asarray(bags) == 0, "BAG-out-of-bag-mean", standard)
+
+
+def assert_bag_size(
+    answer: Any, n_rows: int, max_samples: float | None, standard: Standard = CORE
+) -> None:
+    """Judge `bag_size` (BAG-size)."""
+    assert_near(answer, count_of(n_rows, max_samples), 0, "the bag's size", "BAG-size")
 
 
 def assert_bag_counts(

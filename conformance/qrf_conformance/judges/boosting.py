@@ -1,11 +1,12 @@
 """Judge a booster round by round, each against the residuals that its own earlier rounds leave."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.cuts import assert_growth
+from qrf_conformance.judges.cuts import assert_growth, assert_leaf_values
 from qrf_conformance.judges.growth import SPEC_RULES, Growth, Rules
 from qrf_conformance.judges.trees import (
     SPEC_ROUTING,
@@ -97,14 +98,35 @@ def assert_boost(
     trees_of(_parts(answer)[1], "BST-residuals", n_estimators)
     assert_start(answer, y, sample_weight=sample_weight, standard=standard)
     rules = Rules(max_depth, min_samples_leaf, None, l2_regularization, learning_rate)
-    growth = boosting_growth(
-        answer, X, y, sample_weight=sample_weight, rules=rules, standard=standard
-    )
-    try:
-        assert_growth(growth, "BST-leaf-value")
-    except Fault as fault:
-        fault.where["round"] = fault.where["tree"] + 1
-        raise
+    base, trees = _parts(answer)
+
+    def first_fault(rounds: int, stage: Callable[[Growth, str], None]) -> Fault | None:
+        booster = base, trees[:rounds]
+        try:
+            growth = boosting_growth(
+                booster, X, y, sample_weight=sample_weight, rules=rules, standard=standard
+            )
+            stage(growth, "BST-leaf-value")
+        except Fault as fault:
+            return fault
+        return None
+
+    if (fault := first_fault(n_estimators, assert_growth)) is None:
+        return
+    while fault.where["tree"] and (earlier := first_fault(fault.where["tree"], assert_growth)):
+        fault = earlier
+    # The leaf formula held in round 1, so wrong leaves later were fitted to other residuals.
+    tree = fault.where["tree"]
+    if (
+        tree
+        and fault.clause != "CART-structure"
+        and (leaf := first_fault(tree + 1, assert_leaf_values))
+    ):
+        message = f"round {tree + 1} does not fit the residuals that the rounds before it leave"
+        raise Fault(
+            "BST-residuals", message, expected=leaf.expected, actual=leaf.actual, **leaf.where
+        )
+    raise fault
 
 
 def assert_staged_predict(

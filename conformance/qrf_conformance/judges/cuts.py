@@ -119,14 +119,18 @@ def assert_legal_cuts(growth: Growth) -> None:
         )
 
 
+def midpoints(growth: Growth, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+    """The thresholds between neighbouring values, and how far rounding may move them."""
+    middle = below / 2 + above / 2
+    u = max(growth.standard.roundoff, growth.rules.accuracy)
+    return np.where(middle < above, middle, below), 4 * u * np.maximum(np.abs(below), np.abs(above))
+
+
 @np.errstate(all="ignore")
 def assert_midpoints(growth: Growth) -> None:
     """Each threshold is midway between the node's values on either side (CART-threshold)."""
     below, above, threshold = growth.summary.below, growth.summary.above, growth.nodes.threshold
-    middle = below / 2 + above / 2
-    middle = np.where(middle < above, middle, below)
-    u = max(growth.standard.roundoff, growth.rules.accuracy)
-    tolerance = 4 * u * np.maximum(np.abs(below), np.abs(above))
+    middle, tolerance = midpoints(growth, below, above)
     node = growth.first(growth.inner & (np.abs(threshold - middle) > tolerance))
     if node is not None:
         message = f"the threshold is not midway from {float(below[node])} to {float(above[node])}"
@@ -224,12 +228,15 @@ def assert_stopping(growth: Growth, excused: Flags | bool = False) -> None:
 
 
 @np.errstate(all="ignore")
-def assert_leaf_values(growth: Growth, clause: str = "CART-leaf-value") -> None:
+def assert_leaf_values(
+    growth: Growth, clause: str = "CART-leaf-value", *, exact_if_equal: bool = True
+) -> None:
     """Each leaf holds learning rate × Σwy / (Σw + λ): by default, its weighted mean."""
     summary, rules, value = growth.summary, growth.rules, growth.nodes.value
     expected = rules.learning_rate * _scaled(summary.mean, summary.target_exponent)
     tolerance = rules.learning_rate * value_tolerance(growth)
-    if growth.standard.strict and not rules.l2_regularization and rules.learning_rate == 1:
+    plain_mean = not rules.l2_regularization and rules.learning_rate == 1
+    if growth.standard.strict and plain_mean and exact_if_equal:
         equal = (summary.least == summary.greatest) & (_noise(growth) == 0)
         expected[equal] = _scaled(summary.least, summary.target_exponent)[equal]
         tolerance[equal] = 0
@@ -272,5 +279,6 @@ def assert_importance(answer: Any, growth: Growth, *, per_tree: bool = False) ->
     tolerance = np.where(errors > 0, 1.0, 0.0)  # shares of a total that is all rounding
     if gains.sum() > 2 * errors.sum():
         tolerance = (errors + shares * errors.sum()) / (gains.sum() - errors.sum())
-        tolerance += 2 * (len(gain) + n_features) * growth.standard.roundoff * shares
+        read = np.bincount(feature, minlength=n_features) > 0
+        tolerance += 2 * (len(gain) * shares + n_features * read) * growth.standard.roundoff
     assert_near(answer, shares, tolerance, "the importance", "CART-importance", "feature")

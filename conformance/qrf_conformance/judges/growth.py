@@ -97,7 +97,7 @@ def _separation(a: Floats, left_sum: Floats, b: Floats, right_sum: Floats) -> Fl
     return np.asarray(a * b / (a + b) * (left_sum / a - right_sum / b) ** 2)
 
 
-def _sides(terms: Floats) -> tuple[Floats, Floats]:
+def running_sides(terms: Floats) -> tuple[Floats, Floats]:
     """Sums left and right of each gap. The right is not total − left, which would cancel."""
     return terms[..., :-1].cumsum(axis=-1), terms[..., :0:-1].cumsum(axis=-1)[..., ::-1]
 
@@ -174,12 +174,16 @@ class Growth:
     def stacks(self, chosen: Flags, columns: int = 1) -> Iterator[Stack]:
         """The chosen nodes, in stacks sized for work on this many columns."""
         nodes = np.flatnonzero(chosen)
-        size_class = np.ceil(4 * np.log2(self.size[nodes]))
-        for size in np.unique(size_class):
-            alike = nodes[size_class == size]
-            step = max(1, BLOCK_SIZE // (columns * int(self.size[alike].max())))
-            for first in range(0, len(alike), step):
-                yield self._stack(alike[first : first + step])
+        nodes = nodes[self.size[nodes].argsort()]
+        sizes, end = self.size[nodes], len(nodes)
+        while end:
+            width = int(sizes[end - 1])
+            full = max(1, BLOCK_SIZE // (columns * width))
+            alike = end - int(sizes.searchsorted(width * 7 // 8 + 1))
+            # A small stack costs more in calls than in padding.
+            first = max(0, end - max(1, min(full, alike), full // 16))
+            yield self._stack(nodes[first:end])
+            end = first
 
     def _stack(self, nodes: Indices) -> Stack:
         size, tree = self.size[nodes, None], self.nodes.tree[nodes, None]
@@ -251,8 +255,8 @@ class Growth:
         n_nodes, width = stack.rows.shape
         order = x.argsort(axis=-1) + width * np.arange(n_nodes)[:, None]
         x.sort(axis=-1)
-        a, b = _sides(stack.weight.take(order))
-        left_sum, right_sum = _sides((stack.weight * stack.centred).take(order))
+        a, b = running_sides(stack.weight.take(order))
+        left_sum, right_sum = running_sides((stack.weight * stack.centred).take(order))
         if rules.l2_regularization:
             l2, pull = stack.penalty_weight, stack.penalty_weight * stack.phantom
             a, b, left_sum, right_sum = a + l2, b + l2, left_sum + pull, right_sum + pull
@@ -262,7 +266,7 @@ class Growth:
             on_right = self.size[stack.nodes, None] - on_left
         else:
             counts = self._counts(stack)
-            on_left, on_right = _sides(counts.take(order))
+            on_left, on_right = running_sides(counts.take(order))
             if (counts % 1).any():  # a sum that only just reaches the floor may round below it
                 floor *= 1 + self.floor_slack
         legal = (on_left >= floor) & (on_right >= floor) & (on_right > 0)

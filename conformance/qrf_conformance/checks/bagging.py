@@ -1,0 +1,264 @@
+"""Checks of spec/bagging.md."""
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.growers import (
+    TREE_CLAUSES,
+    TWO_ROWS,
+    Grower,
+    assert_agrees,
+    by_name,
+    exact_tree,
+    growth_checks,
+    invalid_arguments,
+    settings,
+)
+from qrf_conformance.checks.readers import reading_checks
+from qrf_conformance.checks.sampling import counting_checks, sampling_checks
+from qrf_conformance.exact import trees as exact
+from qrf_conformance.judges.cart import LEAF
+from qrf_conformance.judges.randomness import assert_uniform_draws
+from qrf_conformance.judges.trees import Floats, assert_near, tree_predictions
+from qrf_conformance.models import Tree
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies import training_sets as sets
+from qrf_conformance.strategies import tree_shapes as shapes
+from qrf_conformance.strategies.training_sets import Sample
+from qrf_conformance.strategies.trees import forests, samples
+from qrf_conformance.verdict import Fault
+
+Forest = tuple[list[Tree], Sample, Floats]
+LONG = 250  # rows from which one tree is enough
+
+
+def _grow_forest(port: Port, sample: Sample) -> Any:
+    """The first bag holds each row once; any second has uneven counts."""
+    bags = [np.ones(len(sample.X))]
+    if len(sample.X) < 20 * LONG:
+        bags.append(np.resize([2, 1, 0, 1, 3, 0, 1], len(sample.X)))
+        if len(sample.weights) == len(sample.X) and not bags[1][sample.weights > 0].any():
+            bags.pop()
+    return port.grow_forest(sample.X, sample.y, bags, **settings(sample, "max_depth"))
+
+
+def _random_forest(port: Port, sample: Sample) -> Any:
+    """A long sample gets a large bag, which leaves out few of the rows that it was built around."""
+    n_trees, size = (1, 4 * len(sample.y)) if len(sample.y) > LONG else (2, None)
+    given = settings(sample, "max_depth")
+    return port.random_forest(sample.X, sample.y, n_estimators=n_trees, max_samples=size, **given)
+
+
+def _out_of_bag(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
+    bags = np.random.default_rng(len(X)).choice([0, 0, 1, 2], (len(trees), len(X)))
+    port.out_of_bag_mean(trees, X, bags)
+
+
+def _first_tree(trees: list[Tree], X: Floats) -> Floats:
+    return tree_predictions(trees[:1], X)[0]  # type: ignore[no-any-return]
+
+
+FOREST_CLAUSES = [*TREE_CLAUSES, "BAG-growth"]
+CHECKS = [
+    *counting_checks("bag_size", "BAG-size", too_many=[]),
+    *growth_checks(Grower("grow_forest", FOREST_CLAUSES, _grow_forest, _first_tree, exact_tree)),
+    *growth_checks(Grower("random_forest", [*FOREST_CLAUSES, "BAG-size"], _random_forest)),
+    *sampling_checks("grow_forest", lambda sample, n: {"bags": np.ones((n, len(sample.y)))}),
+    *sampling_checks(
+        "random_forest", lambda sample, n: {"n_estimators": n, "max_samples": 4 * len(sample.y)}
+    ),
+    *reading_checks("forest_mean", ["BAG-mean"], lambda port, t, X, _: port.forest_mean(t, X)),
+    *reading_checks("out_of_bag_mean", ["BAG-out-of-bag-mean"], _out_of_bag),
+    invalid_arguments(
+        "bag_counts", {"draws": [[0, 1]], "n_rows": 2}, draws=[[[0, 2]], [[-1, 0]]], n_rows=[0]
+    ),
+    invalid_arguments(
+        "grow_forest",
+        {**TWO_ROWS, "bags": [[1, 0]]},
+        bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1, 1]], [[1, 1], [0, 0]]],
+        sample_weight=[[0, 1]],
+    ),
+    invalid_arguments(
+        "random_forest", TWO_ROWS, n_estimators=[0, -1], max_samples=[0, -1, 0.0, 1.5, np.nan]
+    ),
+    invalid_arguments("forest_mean", {"X": [[0]]}, trees=[[]]),
+    invalid_arguments(
+        "out_of_bag_mean", {"trees": [LEAF], "X": [[0]]}, bags=[[[-1]], [[0, 0]], [[0], [0]]]
+    ),
+    invalid_arguments(
+        "forest_variance",
+        {"variance": 1, "correlation": 0.5, "n_trees": 2},
+        variance=[-1, np.nan, np.inf],
+        correlation=[-0.1, 1.1, np.nan],
+        n_trees=[0, -1, 2.5, np.nan, -np.inf],
+    ),
+]
+globals().update(by_name(CHECKS))
+
+
+@check("bag-size-beyond-rows", clauses=["BAG-size"], operations=["bag_size"])
+def size_beyond_rows(port: Port, rng: Generator) -> None:
+    for n_rows, max_samples in ((7, None), (70_001, None), (3, 4), (3, 70_001)):
+        port.bag_size(n_rows, max_samples)
+
+
+@check("bag-counts-sizes", clauses=["BAG-counts"], operations=["bag_counts"])
+def counts_sizes(port: Port, rng: Generator) -> None:
+    """Past 2⁸ and 2¹⁶ copies of a row and rows; the first and last rows drawn, or neither."""
+    for n_trees, size, n_rows in (
+        *((1, 1, 1), (2, 3, 5), (3, 3, 3), (5, 19, 7), (261, 9, 11), (2, 1031, 3)),
+        *((1, 70_001, 1), (2, 1031, 70_001)),
+    ):
+        draws = rng.integers(n_rows, size=(n_trees, size))
+        draws[0, 0], draws[-1, -1] = 0, n_rows - 1
+        port.calls.clear()
+        port.bag_counts(draws, n_rows)
+        port.bag_counts(draws[:, :9] + 1, n_rows + 2)
+
+
+@check("grow-forest-bags", clauses=["BAG-growth", *TREE_CLAUSES], operations=["grow_forest"])
+def forest_bags(port: Port, rng: Generator) -> None:
+    """Counts act as weights, but not as rows: large counts, lone rows, and many trees."""
+    sample = sets.ordinary(rng, 23, 2)
+    port.grow_forest(sample.X, sample.y, np.ones((1, 23)), min_samples_leaf=3)
+    counts = rng.choice([0, 1, 255, 256, 257, 65_536, 70_000], (3, 23))
+    counts[:, 0] = 1
+    for bags, given in (
+        (rng.multinomial(23, np.full(23, 1 / 23), 4), {"min_samples_leaf": 3}),
+        (counts, {"max_depth": 2}),
+        (counts, {"sample_weight": rng.uniform(0.1, 2, 23), "max_depth": 2}),
+        (5 * np.eye(23)[:2], {}),
+        (rng.multinomial(23, np.full(23, 1 / 23), 261), {"max_depth": 1}),
+    ):
+        port.calls.clear()
+        with under("BAG-growth"):
+            port.grow_forest(sample.X, sample.y, bags, **given)
+
+
+@check("grow-forest-deep", clauses=TREE_CLAUSES, operations=["grow_forest"])
+def forest_deep(port: Port, rng: Generator) -> None:
+    for sample in (sets.chain(5)._replace(max_depth=0), sets.chain(270)):
+        bags = np.ones((1, len(sample.y)))
+        port.grow_forest(sample.X, sample.y, bags, max_depth=sample.max_depth)
+
+
+@check("random-forest-deep", clauses=TREE_CLAUSES, operations=["random_forest"])
+def random_deep(port: Port, rng: Generator) -> None:
+    """Bags so large that their counts are nearly even, and pass 2⁸."""
+    for sample in (sets.chain(5)._replace(max_depth=0), sets.chain(150)):
+        given = {"max_samples": 90_000, "max_depth": sample.max_depth}
+        port.random_forest(sample.X, sample.y, n_estimators=1, **given)
+
+
+@check(
+    "random-forest-own-bags",
+    clauses=["BAG-growth", *TREE_CLAUSES],
+    operations=["random_forest"],
+    given=samples(),
+    examples=10,
+)
+def own_bags(port: Port, sample: Sample) -> None:
+    trees, bags = _random_forest(port, sample)
+    for fitted, bag in zip(tree_predictions(trees, sample.X), bags, strict=True):
+        expected, clear = exact_tree(sample, bag)
+        if clear:
+            drawn = bag > 0
+            assert_agrees(port, fitted[drawn], expected[drawn], "the fitted value", "BAG-growth")
+
+
+@check(
+    "random-forest-draws",
+    clauses=["BAG-draws", "BAG-size", "BAG-counts"],
+    operations=["random_forest"],
+)
+def draws(port: Port, rng: Generator) -> None:
+    uneven = np.resize([0, 0.1, 1, 9], 40)
+    for n_rows, given in (
+        (5, {"n_estimators": 261}),
+        (61, {}),
+        (40, {"n_estimators": 40, "sample_weight": uneven}),
+        (40, {"n_estimators": 40, "sample_weight": uneven, "max_samples": 0.9}),
+        (1031, {"n_estimators": 9, "max_samples": 0.75}),
+        (1031, {"n_estimators": 3, "max_samples": 1.0}),
+        (7, {"n_estimators": 2, "max_samples": 1}),
+        (3, {"n_estimators": 2, "max_samples": 210_000}),
+        (70_001, {"n_estimators": 2}),
+    ):
+        port.calls.clear()
+        zeros = np.zeros(n_rows)
+        answer = port.random_forest(zeros[:, None], zeros, seed=rng.integers(2**31), **given)
+        assert_uniform_draws(answer.bags, given.get("sample_weight"))
+
+
+@check("random-forest-seeded-bags", clauses=["BAG-draws"], operations=["random_forest"])
+def seeded_bags(port: Port, rng: Generator) -> None:
+    """Two bags of 200 draws agree with probability far below 1e-9."""
+    zeros = np.zeros(200)
+    answers = [port.random_forest(zeros[:, None], zeros, n_estimators=2, seed=s) for s in (0, 1)]
+    if np.array_equal(answers[0].bags, answers[1].bags):
+        raise Fault("BAG-draws", "seeds 0 and 1 give the same bags")
+
+
+@check(
+    "forest-mean-exact",
+    clauses=["BAG-mean"],
+    operations=["forest_mean"],
+    given=forests(),
+    examples=15,
+)
+def mean_exact(port: Port, case: Forest) -> None:
+    trees, sample, _ = case
+    means = [exact.mean_of([tree._asdict() for tree in trees], x) for x in sample.X.tolist()]
+    answer = port.forest_mean(trees, sample.X)
+    assert_agrees(port, answer, np.array(means, dtype=np.float64), "the mean", "BAG-mean")
+
+
+@check(
+    "out-of-bag-mean-exact",
+    clauses=["BAG-out-of-bag-mean"],
+    operations=["out_of_bag_mean"],
+    given=forests(),
+    examples=15,
+)
+def out_of_bag_exact(port: Port, case: Forest) -> None:
+    trees, sample, bags = case
+    means = [
+        exact.mean_of([trees[index]._asdict() for index in np.flatnonzero(counts == 0)], x)
+        for x, counts in zip(sample.X.tolist(), bags.T, strict=True)
+    ]
+    answer = port.out_of_bag_mean(trees, sample.X, bags)
+    assert_agrees(
+        port, answer, np.array(means, dtype=np.float64), "the mean", "BAG-out-of-bag-mean"
+    )
+
+
+@check("out-of-bag-mean-counts", clauses=["BAG-out-of-bag-mean"], operations=["out_of_bag_mean"])
+def out_of_bag_counts(port: Port, rng: Generator) -> None:
+    """Counts that wrap to 0 in a small integer; rows that all, one or none of 261 trees drew."""
+    trees, X = [shapes.boxes(rng, 1, 1) for _ in range(261)], shapes.points(rng, 9, 1)
+    bags = rng.choice([0, 1, 256, 65_536], (261, 9))
+    bags[:, :3] = [0, 1, 1]
+    bags[-1, 2] = 0
+    port.out_of_bag_mean(trees, X, bags)
+
+
+@check(
+    "forest-variance-exact",
+    clauses=["BAG-variance"],
+    operations=["forest_variance"],
+    given=st.tuples(
+        st.sampled_from([1.0, 0.0, 2.5, 2.0**-60, 2.0**60]),
+        st.sampled_from([0.25, 0.0, 1.0, 2.0**-20, 0.875]),
+        st.sampled_from([2.0, 1.0, 3.0, 257.0, 70_001.0, 2.0**33, np.inf]),
+    ),
+    examples=60,
+)
+def variance_exact(port: Port, case: tuple[float, float, float]) -> None:
+    """The definition: B variances and B(B − 1) covariances, over B²."""
+    expected = float(exact.forest_variance(*case))
+    tolerance = 16 * port.standard.roundoff * expected
+    assert_near(port.forest_variance(*case), expected, tolerance, "the variance", "BAG-variance")

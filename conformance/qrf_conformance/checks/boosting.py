@@ -1,0 +1,158 @@
+"""Checks of spec/boosting.md."""
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.growers import (
+    TWO_ROWS,
+    Grower,
+    assert_agrees,
+    by_name,
+    exact_rows,
+    growth_checks,
+    invalid_arguments,
+    settings,
+)
+from qrf_conformance.checks.readers import reading_checks
+from qrf_conformance.exact import trees as exact
+from qrf_conformance.judges.cart import LEAF
+from qrf_conformance.judges.trees import Floats
+from qrf_conformance.models import Booster, Model, Tree
+from qrf_conformance.operations.boosting import mse
+from qrf_conformance.port import Port
+from qrf_conformance.strategies import training_sets as sets
+from qrf_conformance.strategies.training_sets import Sample
+from qrf_conformance.strategies.trees import forests, samples
+from qrf_conformance.verdict import Fault
+
+ROUNDS, RATE = 2, 0.5
+CLAUSES = [
+    *("BST-residuals", "BST-start", "BST-leaf-value", "BST-gain", "CART-best-cut"),
+    *("CART-legal-cut", "CART-threshold", "CART-stopping", "CART-structure"),
+]
+
+
+def _boost(port: Port, sample: Sample, rounds: int = ROUNDS, rate: float = RATE) -> Any:
+    return port.boost(
+        sample.X,
+        sample.y,
+        n_estimators=rounds,
+        learning_rate=rate,
+        max_depth=len(sample.y) if sample.max_depth is None else sample.max_depth,
+        l2_regularization=sample.l2_regularization or None,
+        **settings(sample),
+    )
+
+
+def _exactly(sample: Sample) -> tuple[Floats, bool]:
+    base, trees, clear = exact.boost(exact_rows(sample), ROUNDS, RATE, *sample[3:])
+    totals = [base + sum(exact.predict(tree, x) for tree in trees) for x in sample.X.tolist()]
+    return np.array(totals, dtype=np.float64), clear
+
+
+def _fitted(booster: Booster, X: Floats) -> Floats:
+    return Model("booster", booster)(X)
+
+
+def _staged(port: Port, trees: list[Tree], X: Floats, unit: float) -> None:
+    port.staged_predict(Booster(-2.7 * unit, trees), X)
+
+
+def _final(port: Port, trees: list[Tree], X: Floats, unit: float) -> None:
+    port.predict_booster(Booster(-2.7 * unit, trees), X)
+
+
+INVALID_BOOSTERS = [(np.nan, [LEAF]), (np.inf, [LEAF]), (0, [])]
+CHECKS = [
+    *growth_checks(Grower("boost", CLAUSES, _boost, _fitted, _exactly)),
+    *reading_checks("staged_predict", ["BST-staged"], _staged),
+    *reading_checks("predict_booster", ["BST-staged"], _final),
+    invalid_arguments(
+        "boost",
+        TWO_ROWS,
+        n_estimators=[0, -1],
+        learning_rate=[0, -0.1, np.nan, np.inf],
+        l2_regularization=[-1, np.nan, np.inf],
+    ),
+    invalid_arguments("staged_predict", {"X": [[0]]}, booster=INVALID_BOOSTERS),
+    invalid_arguments("predict_booster", {"X": [[0]]}, booster=INVALID_BOOSTERS),
+]
+globals().update(by_name(CHECKS))
+
+
+@check(
+    "boost-loss-never-rises",
+    clauses=CLAUSES,
+    operations=["boost"],
+    given=st.tuples(samples(), st.sampled_from([1.0, 0.5, 0.125, 0.875])),
+    examples=15,
+)
+def loss_never_rises(port: Port, case: tuple[Sample, float]) -> None:
+    sample, rate = case
+    losses = mse(_boost(port, sample, 4, rate), port.calls[-1].arguments)
+    if (np.diff(losses) > 2**8 * port.standard.roundoff * np.max(sample.y**2)).any():
+        raise Fault("BST-residuals", "the training loss rose in some round", actual=losses)
+
+
+@check("boost-rounds", clauses=CLAUSES, operations=["boost"])
+def rounds(port: Port, rng: Generator) -> None:
+    """The defaults; more than 2⁸ rounds; rounds with nothing left to fit; any rate and depth."""
+    sample = sets.ordinary(rng, 29, 2)
+    port.boost(sample.X, sample.y)
+    for each, count, rate in (
+        (sample._replace(max_depth=1), 261, 1 / 64),
+        (sample._replace(max_depth=0), 2, 0.5),
+        (sample._replace(max_depth=None), 4, 1.0),
+        (sample._replace(max_depth=2), 3, 1.75),
+        (sample._replace(max_depth=2), 3, 2.0**-14),
+        (sets.chain(4), 12, 1.0),
+        (sets.chain(270), 1, 0.5),
+        (sets.ordinary(rng, 1031, 5)._replace(max_depth=7, min_samples_leaf=2), 3, 0.3),
+    ):
+        port.calls.clear()
+        _boost(port, each, count, rate)
+
+
+@check("boost-penalty", clauses=["BST-gain", *CLAUSES], operations=["boost"])
+def penalty(port: Port, rng: Generator) -> None:
+    """Deep nodes have residuals of one sign, where λ moves the best cut or makes it lose."""
+    for l2 in (2.0**-10, 0.3, 1.0, 5.0, 60.0, 1e4):
+        sample = sets.ordinary(rng, 47)._replace(max_depth=5, l2_regularization=l2)
+        for weights in (None, rng.uniform(0.1, 6, 47)):
+            port.calls.clear()
+            _boost(port, sample._replace(sample_weight=weights), 3, 0.75)
+
+
+def _exact_stages(trees: list[Tree], X: Floats) -> Floats:
+    steps = [[exact.predict(tree._asdict(), x) for x in X.tolist()] for tree in trees]
+    return np.asarray(np.array(steps).cumsum(axis=0) + 3, dtype=np.float64)
+
+
+@check(
+    "staged-predict-exact",
+    clauses=["BST-staged"],
+    operations=["staged_predict"],
+    given=forests(),
+    examples=15,
+)
+def staged_exact(port: Port, case: tuple[list[Tree], Sample, Floats]) -> None:
+    trees, (X, *_), _ = case
+    answer = port.staged_predict(Booster(3, trees), X)
+    assert_agrees(port, answer.T, _exact_stages(trees, X).T, "a stage", "BST-staged")
+
+
+@check(
+    "predict-booster-exact",
+    clauses=["BST-staged"],
+    operations=["predict_booster"],
+    given=forests(),
+    examples=15,
+)
+def final_exact(port: Port, case: tuple[list[Tree], Sample, Floats]) -> None:
+    trees, (X, *_), _ = case
+    answer = port.predict_booster(Booster(3, trees), X)
+    assert_agrees(port, answer, _exact_stages(trees, X)[-1], "the prediction", "BST-staged")

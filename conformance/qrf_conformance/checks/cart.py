@@ -1,0 +1,224 @@
+"""Checks of spec/cart.md."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.growers import (
+    CUT_CLAUSES,
+    TREE_CLAUSES,
+    TWO_ROWS,
+    Grower,
+    assert_agrees,
+    by_name,
+    exact_rows,
+    exact_tree,
+    growth_checks,
+    invalid_arguments,
+    is_double,
+    settings,
+)
+from qrf_conformance.checks.readers import reading_checks
+from qrf_conformance.checks.sampling import counting_checks, sampling_checks
+from qrf_conformance.exact import trees as exact
+from qrf_conformance.judges.cart import LEAF
+from qrf_conformance.judges.trees import Floats, assert_near, tree_predictions
+from qrf_conformance.models import Tree
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies import training_sets as sets
+from qrf_conformance.strategies import tree_shapes as shapes
+from qrf_conformance.strategies.training_sets import Sample
+from qrf_conformance.strategies.trees import forests, samples
+
+Forest = tuple[list[Tree], Sample, Floats]
+GAIN_CLAUSES = ["CART-gain", *CUT_CLAUSES[1:]]
+
+
+def _cut_gains(port: Port, sample: Sample) -> Any:
+    return port.cut_gains(sample.X[:, -1], sample.y, **settings(sample))
+
+
+def _best_split(port: Port, sample: Sample) -> Any:
+    return port.best_split(sample.X, sample.y, **settings(sample))
+
+
+def _grow_tree(port: Port, sample: Sample) -> Any:
+    return port.grow_tree(sample.X, sample.y, **settings(sample, "max_depth"))
+
+
+def _split_fitted(split: Any, X: Floats) -> Floats:
+    if split is None:
+        return np.zeros(len(X))
+    return np.where(X[:, split.feature] <= split.threshold, split.left_value, split.right_value)
+
+
+def _split_exactly(sample: Sample) -> tuple[Floats, bool]:
+    if not exact.cuts(exact_rows(sample), sample.min_samples_leaf):
+        return np.zeros(len(sample.y)), True
+    return exact_tree(sample._replace(max_depth=1))
+
+
+def _apply(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
+    for tree in trees[:2]:
+        port.apply_tree(tree, X)
+
+
+def _predict(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
+    for tree in trees[:2]:
+        port.predict_tree(tree, X)
+
+
+def _importance(port: Port, trees: list[Tree], X: Floats, unit: float) -> None:
+    if X.shape[1] == 1 and len(X) > 2:  # one feature takes every share, whatever the routing
+        second = trees[0]._replace(feature=np.where(trees[0].left < 0, -1, 1))
+        trees, X = [*trees, second], np.column_stack([X, np.resize(X[::2], len(X))])
+    y = np.arange(len(X)) ** 2 % 11 - 5 + 8.0 * (X[:, -1] > 512) - 4
+    port.impurity_importance(trees, X, y * unit)
+
+
+GROWERS = (
+    Grower("cut_gains", GAIN_CLAUSES, _cut_gains),
+    Grower("best_split", [*CUT_CLAUSES, "CART-gain"], _best_split, _split_fitted, _split_exactly),
+    Grower(
+        "grow_tree", TREE_CLAUSES, _grow_tree, lambda t, X: tree_predictions([t], X)[0], exact_tree
+    ),
+)
+CHECKS = [
+    *(each for grower in GROWERS for each in growth_checks(grower)),
+    *sampling_checks("grow_tree"),
+    *counting_checks("feature_count", "CART-feature-sampling", too_many=[(3, 4)]),
+    *reading_checks("apply_tree", ["CART-routing"], _apply),
+    *reading_checks("predict_tree", ["CART-prediction"], _predict),
+    *reading_checks("impurity_importance", ["CART-importance"], _importance),
+    invalid_arguments(
+        "impurity_importance",
+        {"trees": [LEAF], **TWO_ROWS},
+        trees=[[]],
+        y=[[0], [0, np.nan]],
+        sample_weight=[[0, 0], [1, -1], [1]],
+        bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1], [1, 1]]],
+    ),
+]
+globals().update(by_name(CHECKS))
+
+
+@check("gain-is-drop-in-sse", clauses=GAIN_CLAUSES, operations=["cut_gains"], given=samples(9, 1))
+def gain_is_drop_in_sse(port: Port, sample: Sample) -> None:
+    """The judge has compared each gain with the closed form; here it meets the definition."""
+    drops = [float(cut.gain) for cut in exact.cuts(exact_rows(sample), sample.min_samples_leaf)]
+    assert_agrees(port, _cut_gains(port, sample).gain, np.array(drops), "the gain", "CART-gain")
+
+
+@check("best-split-anywhere", clauses=CUT_CLAUSES, operations=["best_split"])
+def best_split_anywhere(port: Port, rng: Generator) -> None:
+    """Each position and feature wins in turn, as do the rows beside each power of two."""
+    places = [(35, position) for position in range(1, 35)]
+    places += [(2**power + 9, 2**power + side) for power in range(6, 13) for side in (-1, 0, 1)]
+    for n_rows, position in places:
+        sample = sets.step(sets.noise(rng, n_rows, 9), slice(position, None), position % 9, 64)
+        port.calls.clear()
+        _best_split(port, sample)
+
+
+@check("grow-tree-depth-limits", clauses=["CART-stopping"], operations=["grow_tree"])
+def depth_limits(port: Port, rng: Generator) -> None:
+    for depth in (0, 1, 5, 33, 260, None):
+        port.calls.clear()
+        _grow_tree(port, sets.chain(min(300, 9 + (depth or 300)))._replace(max_depth=depth))
+    _grow_tree(port, sets.chain(5)._replace(max_depth=0))
+
+
+@check("grow-tree-many-nodes", clauses=TREE_CLAUSES, operations=["grow_tree"])
+def many_nodes(port: Port, rng: Generator) -> None:
+    """Full trees of thousands of nodes, and of more than 2¹⁶."""
+    _grow_tree(port, sets.ordinary(rng, 2053, 5)._replace(max_depth=None))
+    x = rng.permutation(33_001) - 16_500.0
+    port.calls.clear()
+    port.grow_tree(x[:, None], x)
+
+
+@check("grow-tree-very-deep", clauses=["CART-stopping"], operations=["grow_tree"], level="strict")
+def very_deep(port: Port, rng: Generator) -> None:
+    _grow_tree(port, sets.chain(1100))
+
+
+@check(
+    "apply-tree-exact",
+    clauses=["CART-routing"],
+    operations=["apply_tree"],
+    given=forests(1),
+    examples=20,
+)
+def apply_exact(port: Port, case: Forest) -> None:
+    (tree,), sample, _ = case
+    leaves = np.array([exact.path(tree._asdict(), x)[-1] for x in sample.X.tolist()])
+    assert_agrees(port, port.apply_tree(tree, sample.X), leaves, "the leaf", "CART-routing")
+
+
+@check(
+    "predict-tree-exact",
+    clauses=["CART-prediction"],
+    operations=["predict_tree"],
+    given=forests(1),
+    examples=20,
+)
+def predict_exact(port: Port, case: Forest) -> None:
+    (tree,), sample, _ = case
+    values = np.array([float(exact.predict(tree._asdict(), x)) for x in sample.X.tolist()])
+    assert_agrees(port, port.predict_tree(tree, sample.X), values, "the value", "CART-prediction")
+
+
+@check(
+    "impurity-importance-exact",
+    clauses=["CART-importance"],
+    operations=["impurity_importance"],
+    given=forests(),
+    examples=20,
+)
+def importance_exact(port: Port, case: Forest) -> None:
+    trees, sample, bags = case
+    answer = port.impurity_importance(
+        trees, sample.X, sample.y, bags=bags, sample_weight=sample.sample_weight
+    )
+    grown = [(t._asdict(), exact_rows(sample, bag)) for t, bag in zip(trees, bags, strict=True)]
+    shares = np.array(exact.importance(grown, sample.X.shape[1]), dtype=np.float64)
+    if shares.any() and is_double(port):  # otherwise rounding may outweigh the total gain
+        assert_near(answer, shares, 1e-9, "the importance", "CART-importance", "feature")
+
+
+@check(
+    "impurity-importance-weights",
+    clauses=["CART-importance", "CART-sample-weight"],
+    operations=["impurity_importance"],
+)
+def importance_weights(port: Port, rng: Generator) -> None:
+    """Bags and weights, alone and together. No tree reads the last feature."""
+    for n_rows, most in ((23, 3), (67, 1000), (1031, 3)):
+        trees, X = (
+            [shapes.boxes(rng, depth, 3) for depth in (1, 4, 6)],
+            shapes.points(rng, n_rows, 4),
+        )
+        y = (X - 512) @ rng.normal(size=4) / 256
+        bags, weights = rng.integers(0, most, (3, n_rows)), rng.choice([0, 0.3, 1, 40], n_rows)
+        bags[:, 0] = weights[0] = 1
+        port.calls.clear()
+        port.impurity_importance(trees, X, y, bags=bags)
+        with under("CART-sample-weight"):
+            port.impurity_importance(trees, X, y, sample_weight=weights * 2.0**-30)
+            port.impurity_importance(trees, X, y, bags=bags, sample_weight=weights)
+
+
+@check(
+    "impurity-importance-offset",
+    clauses=["NUM-scale"],
+    operations=["impurity_importance"],
+    level="strict",
+    needs=["float64"],
+)
+def importance_offset(port: Port, rng: Generator) -> None:
+    trees, X = [shapes.boxes(rng, 4, 3)], shapes.points(rng, 50, 3)
+    port.impurity_importance(trees, X, X.sum(axis=1) / 512)
+    with under("NUM-scale"):
+        port.impurity_importance(trees, X, X.sum(axis=1) / 512 + 1e9)

@@ -1,0 +1,105 @@
+"""Judge a port's own random draws by how often things happen.
+
+A count c of N trials with chance p is refused when N·KL(c/N ‖ p) > 38. By the Chernoff bound, a
+fair source does that with probability under 2e⁻³⁸ < 7e-17 for each count and each N. Where N is
+itself random it takes under 10⁴ values, so a check of up to 1,000 counts raises a false alarm with
+probability under 1e-9.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qrf_conformance.judges.cuts import gain_tolerance
+from qrf_conformance.judges.growth import Growth
+from qrf_conformance.judges.trees import Flags
+from qrf_conformance.verdict import Fault
+
+SURPRISE = 38.0
+BLOCKS = 16  # runs of rows whose draws are counted together
+
+
+def assert_frequency(count: float, trials: float, chance: float, clause: str, event: str) -> None:
+    """An event of this chance could well happen `count` times in `trials`."""
+    pairs = (count, trials * chance), (trials - count, trials * (1 - chance))
+    with np.errstate(divide="ignore"):
+        surprise = sum(seen * np.log(np.divide(seen, due)) for seen, due in pairs if seen)
+    if surprise > SURPRISE:
+        message = f"{event} {count:.0f} times in {trials:.0f}, which chance cannot explain"
+        raise Fault(clause, message, expected=round(trials * chance, 1), actual=int(count))
+
+
+def assert_uniform_draws(bags: ArrayLike, sample_weight: ArrayLike | None = None) -> None:
+    """Bags of one size were drawn independently, uniformly and with replacement (BAG-draws)."""
+    counts = np.asarray(bags, dtype=np.float64)
+    rows = np.arange(counts.shape[1])
+    if sample_weight is not None:
+        rows = np.flatnonzero(sample_weight)
+    counts, n_rows = counts[:, rows], len(rows)
+    totals, size = counts.sum(axis=0), counts[0].sum()
+
+    def check(count: float, trials: float, chance: float, event: str) -> None:
+        assert_frequency(count, trials, chance, "BAG-draws", event)
+
+    position = np.arange(n_rows)
+    groups = {f"row {rows[at]}": position == at for at in (totals.argmin(), totals.argmax())}
+    groups["every second row"] = position % 2 == 0
+    for block in np.array_split(position, min(BLOCKS, n_rows)):
+        groups[f"rows {rows[block[0]]} to {rows[block[-1]]}"] = np.isin(position, block)
+    for name, group in groups.items():
+        check(totals[group].sum(), totals.sum(), float(group.mean()), f"a draw hit {name}")
+
+    # Rows compete for a bag's draws, which only narrows the spread of these counts.
+    missed, chance = counts == 0, (1 - 1 / n_rows) ** size
+    check(missed.sum(), missed.size, chance, "a row was left out of a bag")
+    for lag in np.unique(np.minimum([1, 2, 4, 8, 16, 32, 64, 128, 256], len(counts) - 1)):
+        if lag:
+            before, again = missed[:-lag], missed[:-lag] & missed[lag:]
+            event = f"a row left out of one bag was also left out of the bag {lag} later"
+            check(again.sum(), before.sum(), chance, event)
+
+
+def assert_feature_draws(growth: Growth) -> None:
+    """Each node drew its k features afresh, with every set equally likely (CART-feature-sampling).
+
+    A node whose best feature is clear uses it just when it was drawn: with chance k/p, whatever
+    other nodes did.
+    """
+    nodes, best = growth.nodes, growth.scan.best
+    n_features = best.shape[1]
+    drawn = growth.rules.features_drawn or n_features
+    usable = growth.inner & (best > -np.inf).all(axis=1)
+
+    def check(trials: Flags, hits: Flags, chance: float, event: str) -> None:
+        count = (trials & hits).sum()
+        assert_frequency(count, trials.sum(), chance, "CART-feature-sampling", event)
+
+    if drawn == 1:
+        for feature in range(n_features):
+            check(usable, nodes.feature == feature, 1 / n_features, f"feature {feature} was drawn")
+    if n_features < 3:
+        return
+    ranking = np.argsort(-best, axis=1)[:, :3]
+    with np.errstate(invalid="ignore"):
+        leads = -np.diff(np.take_along_axis(best, ranking, axis=1), axis=1)
+    clear = usable[:, None] & (leads > 2 * gain_tolerance(growth)[:, None])
+    first, second = ranking[:, 0], ranking[:, 1]
+
+    node, is_root = np.arange(len(best)), growth.depth == 0
+    sibling = nodes.left[growth.parent]
+    earlier_root = nodes.roots[nodes.tree - 1]
+    groups = {f"feature {feature}": first == feature for feature in range(n_features)}
+    groups |= {
+        "any feature": usable,
+        "the parent's feature": ~is_root & (first == nodes.feature[growth.parent]),
+        "the left sibling's": ~is_root & (sibling != node) & (first == nodes.feature[sibling]),
+        "the last tree's, at a root": is_root & (node > 0) & (first == nodes.feature[earlier_root]),
+    }
+    chance = drawn / n_features
+    for name, group in groups.items():
+        event = f"where the best feature was {name}, it was used"
+        check(clear[:, 0] & group, nodes.feature == first, chance, event)
+    chance *= (n_features - drawn) / (n_features - 1)  # the second is drawn, and the first is not
+    for step in range(1, n_features):
+        event = f"the second-best feature, {step} after the best, was used"
+        group = clear.all(axis=1) & ((second - first) % n_features == step)
+        check(group, nodes.feature == second, chance, event)

@@ -1,0 +1,182 @@
+"""Seeded training sets, each built so that one kind of fault changes the best cut.
+
+The feature that matters is the last, unless a set says otherwise. Steps lie near an end, where
+missing one by a row loses a share of the gain that even float32 rounding cannot excuse.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.judges.trees import Floats, Indices
+
+SIZES = (19, 67, 259, 1031, 4099, 16411)  # primes just past powers of two
+
+
+class Sample(NamedTuple):
+    """A training set, and the settings to grow with. An operation takes those that it has."""
+
+    X: Floats
+    y: Floats
+    sample_weight: Floats | None = None
+    max_depth: int | None = 3
+    min_samples_leaf: int = 1
+    l2_regularization: float = 0.0
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    def take(self, rows: Indices) -> "Sample":
+        """These rows, in this order."""
+        weight = None if self.sample_weight is None else self.sample_weight[rows]
+        return self._replace(X=self.X[rows], y=self.y[rows], sample_weight=weight)
+
+    def reweighted(self, factor: float) -> "Sample":
+        """The same problem with weights in another unit."""
+        l2 = self.l2_regularization * factor
+        return self._replace(sample_weight=self.weights * factor, l2_regularization=l2)
+
+
+def noise(rng: Generator, n_rows: int, n_features: int) -> Sample:
+    """Distinct values of both signs in each feature, and small targets that ignore them."""
+    X = rng.permuted(np.tile(np.arange(n_rows) - n_rows // 3, (n_features, 1)), axis=1).T
+    return Sample(X.astype(np.float64), rng.integers(-16, 17, n_rows) / 32)
+
+
+def step(sample: Sample, rows: slice, feature: int = -1, height: float = 8) -> Sample:
+    """Raise the targets of a range of rows, counted in the order of one feature."""
+    y = sample.y.copy()
+    y[sample.X[:, feature].argsort()[rows]] += height
+    return sample._replace(y=y)
+
+
+def ordinary(rng: Generator, n_rows: int = 41, n_features: int = 3) -> Sample:
+    """Features and targets of full precision and about unit size."""
+    X = rng.normal(size=(n_rows, n_features))
+    return Sample(X, X[:, -1] + np.sin(3 * X[:, 0]) + rng.normal(size=n_rows) / 2)
+
+
+def small_grids(rng: Generator, count: int) -> Iterator[Sample]:
+    """Few rows and few distinct values, so that cuts tie and the leaf floor binds."""
+    for index in range(count):
+        n_rows, n_features = rng.integers(4, 15), rng.integers(1, 4)
+        X = rng.integers(-2, rng.integers(0, 9), (n_rows, n_features)) / 2
+        weights = rng.permutation(np.resize([1, 2, 0, 0.5, 3], n_rows)) if index % 2 else None
+        y = rng.integers(-1, rng.integers(1, 6), n_rows) / 4
+        yield Sample(X, y, weights, None, int(rng.choice([1, 1, 2, 3])), float(index % 3))
+
+
+def of_every_size(rng: Generator) -> Iterator[Sample]:
+    """At each size: a step, repeated values with weights, and a leaf floor met exactly."""
+    for n_rows in SIZES:
+        plain = noise(rng, n_rows, 2 if n_rows > 2000 else 4)._replace(max_depth=2)
+        near, height = int(rng.integers(3, 9)), round(n_rows**0.5)
+        weights = rng.choice([0, 0.25, 1, 1.5, 7], n_rows)
+        weights[0] = 1
+        yield step(plain, slice(-near, None), height=height)
+        repeated = plain._replace(X=plain.X // max(2, n_rows // 300), sample_weight=weights)
+        yield step(repeated, slice(n_rows // 3))._replace(l2_regularization=n_rows / 8)
+        floored = plain._replace(min_samples_leaf=near, max_depth=1)
+        yield step(floored, slice(near - 1), height=height)
+        floored = floored._replace(sample_weight=weights + 0.25)
+        yield step(floored, slice(1 - near, None), height=height)
+
+
+def at_the_ends(rng: Generator) -> Iterator[Sample]:
+    """The best cut is the very first or last, in rows that are shuffled, sorted or reversed."""
+    for n_rows in (37, 1031):
+        for rows in (slice(1), slice(-1, None)):
+            sample = step(noise(rng, n_rows, 2), rows, height=64)._replace(max_depth=1)
+            order = sample.X[:, -1].argsort()
+            yield from (sample, sample.take(order), sample.take(order[::-1]))
+    yield step(noise(rng, 1031, 1), slice(280))._replace(min_samples_leaf=300)
+
+
+def wide(rng: Generator) -> Iterator[Sample]:
+    """Many features, of which the first, the last or another matters; some are constant."""
+    for n_features in (5, 11, 19, 37, 70, 263):
+        for feature in (-1, int(rng.integers(n_features)) if n_features > 5 else 0):
+            sample = noise(rng, 23, n_features)._replace(max_depth=2)
+            sample.X[:, feature - 1] = 4
+            yield step(sample, slice(9), feature)
+    yield step(noise(rng, 523, 67), slice(9))._replace(max_depth=2)
+
+
+def huge(rng: Generator) -> Iterator[Sample]:
+    """A cut beyond row 2¹⁶, and one whose sides' sizes multiply to more than 2³²."""
+    sample = noise(rng, 70_001, 2)._replace(max_depth=2)
+    sample.X[:, 0] %= 7
+    yield step(sample, slice(-5, None), height=128)
+    yield step(noise(rng, 131_101, 1), slice(65_551))._replace(max_depth=1)
+
+
+def chain(n_rows: int) -> Sample:
+    """Alternating targets: each best cut takes off one row, so the tree is as deep as can be."""
+    position = np.arange(n_rows, dtype=np.float64)
+    return Sample(position[:, None], position % 2 * 2 - 1, max_depth=None)
+
+
+def fine_distinctions(rng: Generator, *, double: bool) -> Iterator[Sample]:
+    """Cuts that win narrowly, zero gains, equal targets, and values that are barely distinct."""
+    line = np.arange(6.0)[:, None]
+    for lead in (2.0**-10, 2.0**-24) if double else (2.0**-10,):
+        y = np.array([1, 0, 0, 0, 0, 1 + lead])
+        swapped = np.array([[0, 1], [1, 1], [1, 1], [1, 1], [1, 1], [1, 0]], dtype=np.float64)
+        for X in (line, -line, swapped, swapped[:, ::-1]):
+            yield Sample(X, y, max_depth=1)
+    corners = (np.arange(16)[:, None] >> np.arange(3) & 1).astype(np.float64)
+    yield Sample(corners, corners.sum(axis=1) % 2, max_depth=None)
+    yield Sample(
+        np.array([[-0.0], [0.0], [-0.0], [0.0], [1], [-1]]), np.array([0, 9, 0, 9, 4, 3.0])
+    )
+    yield Sample(line, np.full(6, 1.4))
+    yield Sample(line, np.array([0.1, 0.1, 0.1, 700.7, 700.7, 700.7]))
+    yield Sample(np.ones((6, 2)), line[:, 0])
+    yield Sample(line[:1], np.array([2.5]))
+    close = step(noise(rng, 21, 2), slice(8))
+    yield close._replace(X=1 + close.X * (2.0**-40 if double else 2.0**-19))
+    yield close._replace(X=close.X + (1.7e12 if double else 1e6))  # like timestamps
+    yield ordinary(rng)._replace(max_depth=None)
+
+
+def in_other_units(sample: Sample, *, double: bool) -> Iterator[Sample]:
+    """Scales and offsets at which plain sums still work, but no absolute epsilon does."""
+    for factor in (2.0**-70, 1e-7, 1e20) if double else (2.0**-30, 1e-4, 1e9):
+        yield sample._replace(X=sample.X * factor)
+        yield sample._replace(y=sample.y * factor)
+        yield sample.reweighted(factor if double else factor**0.5)
+    yield sample._replace(y=sample.y + (1e4 if double else 4))
+
+
+def at_extremes(sample: Sample, rng: Generator, *, double: bool) -> Iterator[Sample]:
+    """Scales and offsets that need each node centred and scaled, and a careful midpoint."""
+    limits = np.finfo(np.float64 if double else np.float32)
+    large, offset = (1e200, 1e9) if double else (1e25, 1e4)
+    ranks = sample.X.argsort(axis=0).argsort(axis=0)
+    yield from (sample._replace(y=sample.y * factor) for factor in (large, 1 / large))
+    yield from (sample.reweighted(factor) for factor in (large, 1 / large))
+    yield sample._replace(y=sample.y + offset)
+    yield sample._replace(y=sample.y + offset * np.sign(sample.X[:, 0]))
+    yield sample._replace(X=sample.X / large)
+    yield sample._replace(X=float(limits.max) * (1 - ranks / 256))
+    yield sample._replace(X=float(limits.max) * np.sign(sample.X))
+    yield from (sample._replace(X=1 + (ranks + odd) * float(limits.eps)) for odd in (0, 1))
+    yield sample._replace(sample_weight=large ** rng.uniform(-0.2, 0.2, len(sample.y)))
+
+
+def tied(rng: Generator) -> Iterator[Sample]:
+    """Exact ties that rounding would break at random, and leads on either side of the margin."""
+    for n_rows in (3, 8, 50, 700):
+        x, half = np.arange(2.0 * n_rows), rng.integers(0, 30, n_rows) / 10
+        mirrored = Sample(np.column_stack([x, -x, 3 * x]), np.concatenate([half, half[::-1]]))
+        yield mirrored.take(rng.permutation(2 * n_rows))
+        yield mirrored._replace(X=mirrored.X[:, 1:], y=rng.normal(size=2 * n_rows))
+    copies = ordinary(rng, 30, 1)
+    yield copies._replace(X=copies.X * rng.choice([-1, 1], 70))
+    for lead in (2e-10, 5e-9):
+        y = np.array([1, 0, 0, 0, 0, 1 + lead])
+        yield Sample(np.arange(6.0)[:, None], y, max_depth=1)
+        yield Sample(np.eye(6)[:, [0, 5]], y, max_depth=1)
