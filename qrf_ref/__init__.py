@@ -10,13 +10,9 @@ from qrf_ref.calibration import (
 from qrf_ref.estimators import GradientBoosting, QuantileRegressionForest, RegressionTree
 from qrf_ref.folds import Fold, drop_missing, inner_folds, walk_forward_folds
 from qrf_ref.importance import importance_by_date, rank_stability, top_k
-from qrf_ref.models import Booster, Forest, Tree
+from qrf_ref.models import Bagged, Booster, Cuts, Forest, Importance, Split, Tree
 from qrf_ref.point_scores import newey_west_t, out_of_sample_r2, paired_ic, rank_ic
 from qrf_ref.reference import (
-    Bagged,
-    Cuts,
-    Importance,
-    Split,
     apply_forest,
     apply_tree,
     bag_counts,

@@ -5,7 +5,7 @@ Many short lists are kept in one flat array, one *run* after another, beside an 
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +20,14 @@ IN_MEMORY = 2**22  # entries in a working array that only has to be of bounded s
 
 def starts(sizes: Ints) -> Ints:
     """Where each run begins: (2, 3, 1) gives (0, 2, 5)."""
-    return sizes.cumsum() - sizes
+    return np.subtract(sizes.cumsum(), sizes, dtype=np.intp)
 
 
 def ranges(first: Ints, sizes: Ints) -> Ints:
     """Runs of consecutive integers: first (7, 2) and sizes (2, 3) give (7, 8, 2, 3, 4)."""
-    offsets: Ints = (first - starts(sizes)).repeat(sizes)
-    return offsets + np.arange(len(offsets))
+    result: Ints = (first - starts(sizes)).repeat(sizes)
+    result += np.arange(len(result))
+    return result
 
 
 def groups(labels: Ints) -> Iterator[slice]:
@@ -76,10 +77,35 @@ def sort_with_order(keys: Ints) -> tuple[Ints, Ints]:
     return packed, order
 
 
+class Columns(NamedTuple):
+    """A table whose columns were sorted once, so that any subset of rows can be sorted by rank."""
+
+    X: Floats  # (rows, columns)
+    values: Floats  # each column's distinct values in order, one column after another
+    rank: Ints  # (columns, rows + 1): each entry's place in `values`
+    padding: int  # the extra row, which ranks last in every column
+
+
+def ranked(X: Floats) -> Columns:
+    """Rank each column of a table; equal values share a rank."""
+    values, rank, first = [], np.full((X.shape[1], len(X) + 1), X.size), 0
+    for column, ranks in zip(X.T, rank, strict=True):
+        distinct, place = np.unique(column, return_inverse=True)
+        values.append(distinct)
+        ranks[:-1] = first + place
+        first += len(distinct)
+    return Columns(X, np.concatenate(values), rank, len(X))
+
+
+def at(table: NDArray[Any], line: Ints, column: Ints) -> NDArray[Any]:
+    """`table[line, column]`, by NumPy's faster route."""
+    entry: Ints = line * table.shape[1] + column
+    return table.take(entry)
+
+
 def reorder(table: NDArray[Any], order: Ints) -> NDArray[Any]:
     """Line k of a 2-D table, read at the positions `order[k, ...]`."""
-    first = np.arange(0, table.size, table.shape[1]).reshape(-1, *[1] * (order.ndim - 1))
-    return table.take(order + first)
+    return at(table, np.arange(len(table)).reshape(-1, *[1] * (order.ndim - 1)), order)
 
 
 def sum_by_key(keys: Ints, values: Floats, n_keys: int) -> tuple[Ints, Floats]:
@@ -133,11 +159,16 @@ def means(values: Floats, sizes: Ints, weights: Floats | None = None) -> Floats:
     scale = unit(np.maximum(-least, most))
     terms = values / scale.repeat(sizes)
     if weights is None:
-        mean = np.add.reduceat(terms, first) / sizes
+        average = np.add.reduceat(terms, first) / sizes
     else:
-        mean = np.add.reduceat(terms * weights, first) / np.add.reduceat(weights, first)
-    result: Floats = np.minimum(np.maximum(mean, least / scale), most / scale) * scale
+        average = np.add.reduceat(terms * weights, first) / np.add.reduceat(weights, first)
+    result: Floats = np.minimum(np.maximum(average, least / scale), most / scale) * scale
     return result
+
+
+def mean(values: Floats, weights: Floats) -> float:
+    """The weighted mean of a single run."""
+    return float(means(values, np.array([len(values)]), weights)[0])
 
 
 def line_means(table: Floats) -> Floats:
@@ -149,8 +180,10 @@ def running_mean(values: Floats, weights: Floats) -> Floats:
     """The weighted mean of the first 1, 2, ... values, with the same care as `means`."""
     scale = unit(np.abs(values).max())
     values = values / scale
-    mean = (weights * values).cumsum() / weights.cumsum()
-    result: Floats = mean.clip(np.minimum.accumulate(values), np.maximum.accumulate(values)) * scale
+    average = (weights * values).cumsum() / weights.cumsum()
+    result: Floats = (
+        average.clip(np.minimum.accumulate(values), np.maximum.accumulate(values)) * scale
+    )
     return result
 
 

@@ -40,7 +40,7 @@ class _Estimator:
         y = inputs.vector(y, "y", len(predicted))
         weight = inputs.sample_weight(sample_weight, len(y))
         weight, unit = weight / weight.max(), arrays.unit(np.abs([y, predicted]).max())
-        mean = arrays.means(y, np.array([len(y)]), weight)
+        mean = arrays.mean(y, weight)
         error, spread = ((weight * (y / unit - p / unit) ** 2).sum() for p in (predicted, mean))
         return float(1 - error / spread) if spread else float(error == 0)
 

@@ -71,6 +71,12 @@ def fraction(value: Any, name: str) -> float:
     return result
 
 
+def limits(max_depth: Any, min_samples_leaf: Any) -> tuple[float, int]:
+    """The depth that a tree may reach, infinite for None, and the rows that a leaf must hold."""
+    depth = math.inf if max_depth is None else integer(max_depth, "max_depth")
+    return depth, integer(min_samples_leaf, "min_samples_leaf", 1)
+
+
 def choice(value: Any, name: str, options: Collection[str]) -> str:
     """One of the named options."""
     if not isinstance(value, str) or value not in options:

@@ -1,12 +1,12 @@
-"""Models as plain data (CART-structure), and the checks that read them from tuples or dicts."""
+"""Models and results as plain data (CART-structure), and how they are put together and read."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from qrf_ref import inputs
-from qrf_ref.arrays import Floats, Ints, starts
+from qrf_ref import arrays, inputs
+from qrf_ref.arrays import Floats, Ints
 
 
 class Tree(NamedTuple):
@@ -33,7 +33,7 @@ class Forest(Sequence[Tree]):
     def __init__(self, trees: Sequence[Tree]) -> None:
         feature, threshold, left, right, value = map(np.concatenate, zip(*trees, strict=True))
         self.sizes: Ints = np.array([len(tree.feature) for tree in trees])
-        self.roots = starts(self.sizes)
+        self.roots = arrays.starts(self.sizes)
         self.feature: Ints = feature
         self.threshold: Floats = threshold
         self.value: Floats = value
@@ -83,6 +83,63 @@ class Booster(NamedTuple):
 
     base: float
     trees: Sequence[Tree]
+
+
+class Cuts(NamedTuple):
+    """The legal cuts of one feature, from the lowest threshold up."""
+
+    threshold: Floats
+    gain: Floats
+    left_value: Floats
+    right_value: Floats
+
+
+class Split(NamedTuple):
+    """One cut, and the mean target on either side of it."""
+
+    feature: int
+    threshold: float
+    gain: float
+    left_value: float
+    right_value: float
+
+
+class Bagged(NamedTuple):
+    """A forest, and how often each of its trees drew each row: `bags` is (trees, rows)."""
+
+    trees: Forest
+    bags: Ints
+
+
+class Importance(NamedTuple):
+    """The loss on the data as given, and its rise for each group and repeat (PRM-repeats)."""
+
+    baseline: float
+    importances: Floats  # (groups, repeats)
+
+    @property
+    def importances_mean(self) -> Floats:
+        """The mean over the repeats."""
+        return np.asarray(self.importances.mean(axis=1))
+
+    @property
+    def importances_std(self) -> Floats:
+        """The standard deviation over the repeats."""
+        return np.asarray(self.importances.std(axis=1))
+
+
+def linked(tree: Ints, feature: Ints, threshold: Floats, value: Floats) -> list[Tree]:
+    """Trees from their nodes, listed depth by depth: the k-th cut leads to nodes 2k - 1 and 2k."""
+    tree, order = arrays.sort_with_order(tree)
+    trees = []
+    for own in arrays.groups(tree):
+        nodes = order[own]
+        cut = feature[nodes] >= 0
+        left, right = np.where(cut, 2 * cut.cumsum() - [[1], [0]], -1)
+        trees.append(
+            Tree(feature[nodes], np.where(cut, threshold[nodes], 0.0), left, right, value[nodes])
+        )
+    return trees
 
 
 def as_tree(tree: Any, name: str = "tree") -> Tree:

@@ -22,96 +22,45 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_ref import arrays, inputs
-from qrf_ref.arrays import IN_CACHE, IN_MEMORY, Bools, Floats, Ints
-from qrf_ref.models import Booster, Forest, Tree, as_booster, as_forest, as_tree
+from qrf_ref import arrays, inputs, models
+from qrf_ref.arrays import IN_CACHE, IN_MEMORY, Bools, Columns, Floats, Ints
+from qrf_ref.models import (
+    Bagged,
+    Booster,
+    Cuts,
+    Forest,
+    Importance,
+    Split,
+    Tree,
+    as_booster,
+    as_forest,
+    as_tree,
+)
 
 SLACK = 1e-12  # NUM-steps, NUM-counts: a product this close to a step has reached it
 TIE = 1e-9  # CART-ties: cuts whose scores are this close are equally good
+
+
+# 1. CART ------------------------------------------------------------------------------------------
+# Try every cut x[feature] <= threshold of a node's rows, take the one that lowers the sum of
+# squared errors (SSE) most, and do the same on each side. A leaf predicts the mean of its rows.
+# Boosting shares this code, and brings in the penalty λ (`l2`). For CART, read it as 0.
 
 # A *mass* is a pair (Σw, Σw·y). It is held as the complex number Σw + i·Σw·y, so that one running
 # sum adds up both: `.real` is the weight and `.imag` the weighted sum of targets.
 Mass = NDArray[np.complex128]
 
 
-# 1. CART ------------------------------------------------------------------------------------------
-
-
-class Cuts(NamedTuple):
-    """The legal cuts of one feature, from the lowest threshold up."""
-
-    threshold: Floats
-    gain: Floats
-    left_value: Floats
-    right_value: Floats
-
-
-class Split(NamedTuple):
-    """One cut, and the mean target on either side of it."""
-
-    feature: int
-    threshold: float
-    gain: float
-    left_value: float
-    right_value: float
-
-
-class _Columns(NamedTuple):
-    """The features, sorted once. Only their order decides which cuts exist and what they gain."""
-
-    X: Floats  # (rows, features)
-    values: Floats  # each feature's distinct values in order, one feature after another
-    rank: Ints  # (features, rows + 1), into `values`; the extra row is padding, and ranks last
-
-
-def _columns(X: Floats) -> _Columns:
-    values, rank = [], np.full((X.shape[1], len(X) + 1), X.size)
-    first = 0
-    for feature, column in enumerate(X.T):
-        distinct, place = np.unique(column, return_inverse=True)
-        values.append(distinct)
-        rank[feature, :-1] = first + place
-        first += len(distinct)
-    return _Columns(X, np.concatenate(values), rank)
-
-
-class _Nodes(NamedTuple):
-    """Nodes ready to be scanned. `row` and `mass` are runs; the rest have one entry to a node."""
-
-    size: Ints
-    row: Ints
-    mass: Mass  # with y measured from the node's centre, in units of its scale
-    value: Floats  # what the node predicts as a leaf
-    mixed: Bools  # whether its targets differ
-    scale: Floats
-    sse: Floats
-    phantom: Mass  # what λ adds to each side of a cut; 0 in CART
-    penalty: Floats  # what λ takes from the gain of every cut; 0 in CART
-
-
-def _nodes(y: Floats, row: Ints, weight: Floats, size: Ints, l2: float = 0.0) -> _Nodes:
-    """Summarise each node, and centre and scale its targets (NUM-scale).
-
-    CART-leaf-value, BST-leaf-value: value = Σwy / (Σw + λ), the weighted mean when λ = 0.
-    BST-gain: λ acts as a phantom row of weight λ and target 0 on each side of the cut.
-    """
-    first, target = arrays.starts(size), y[row]
-    least, most = np.minimum.reduceat(target, first), np.maximum.reduceat(target, first)
-    mean, total = arrays.means(target, size, weight), np.add.reduceat(weight, first)
-    value = mean * (total / (total + l2))
-    scale = arrays.unit(np.maximum(-least, most))
-    centre = mean / scale * (total / (total + 2 * l2))
-    centred = target / scale.repeat(size) - centre.repeat(size)
-    sse = np.add.reduceat(weight * centred**2, first) + 2 * l2 * centre**2
-    mass, phantom = weight * (1 + 1j * centred), l2 * (1 - 1j * centre)
-    penalty = l2 * centre * (value / scale)
-    return _Nodes(size, row, mass, value, least < most, scale, sse, phantom, penalty)
-
-
 def _gain(left: Mass, right: Mass) -> Floats:
     """CART-gain: parting two sides lowers the SSE by W_L·W_R / W · (ȳ_L - ȳ_R)²."""
     gap = left.imag / left.real - right.imag / right.real
     return left.real / (left.real + right.real) * right.real * gap**2
+
+
+def _midpoint(low: Floats, high: Floats) -> Floats:
+    """CART-threshold: halfway, or `low` where halfway rounds up to `high`."""
+    middle = low / 2 + high / 2
+    return np.where(middle < high, middle, low)
 
 
 def _scan(rank: Ints, mass: Mass, size: Ints, phantom: Mass, min_leaf: int) -> tuple[Floats, Ints]:
@@ -138,39 +87,83 @@ def _scan(rank: Ints, mass: Mass, size: Ints, phantom: Mass, min_leaf: int) -> t
     return np.where(legal, gain, -np.inf), rank
 
 
-def _midpoint(low: Floats, high: Floats) -> Floats:
-    """CART-threshold: halfway, or `low` where halfway rounds up to `high`."""
-    middle = low / 2 + high / 2
-    return np.where(middle < high, middle, low)
+class _Nodes(NamedTuple):
+    """Nodes ready to be scanned. `row` and `mass` are runs; the rest have one entry to a node."""
+
+    size: Ints
+    row: Ints
+    mass: Mass  # with y measured from the node's centre, in units of its scale
+    value: Floats  # what the node predicts as a leaf
+    mixed: Bools  # whether its targets differ
+    scale: Floats
+    sse: Floats
+    phantom: Mass  # what λ adds to each side of a cut; 0 in CART
+    penalty: Floats  # what λ takes from the gain of every cut; 0 in CART
 
 
-def _best_cuts(
-    columns: _Columns, nodes: _Nodes, stack: Ints, features: Ints, min_leaf: int
-) -> tuple[Ints, Floats, Floats]:
-    """The best cut of each node in `stack`, among its line of `features` (CART-best-cut).
+def _nodes(y: Floats, row: Ints, weight: Floats, size: Ints, l2: float = 0.0) -> _Nodes:
+    """Summarise each node, and centre and scale its targets (NUM-scale).
 
-    Returns feature, threshold and scaled gain; the feature is -1 where no cut is to be taken.
+    CART-leaf-value, BST-leaf-value: value = Σwy / (Σw + λ), the weighted mean when λ = 0.
+    BST-gain: λ acts as a phantom row of weight λ and target 0 on each side of the cut. The gain is
+    then CART's closed form, less a penalty G²λ / ((H + λ)(H + 2λ)), where G = Σwy and H = Σw.
     """
+    first, target = arrays.starts(size), y[row]
+    least, most = np.minimum.reduceat(target, first), np.maximum.reduceat(target, first)
+    mean, total = arrays.means(target, size, weight), np.add.reduceat(weight, first)
+    value = mean * (total / (total + l2))
+    scale = arrays.unit(np.maximum(-least, most))
+    centre = mean / scale * (total / (total + 2 * l2))
+    centred = target / scale.repeat(size) - centre.repeat(size)
+    sse = np.add.reduceat(weight * centred**2, first) + 2 * l2 * centre**2
+    mass, phantom = weight * (1 + 1j * centred), l2 * (1 - 1j * centre)
+    penalty = l2 * centre * (value / scale)
+    return _Nodes(size, row, mass, value, least < most, scale, sse, phantom, penalty)
+
+
+def _all_cuts(
+    columns: Columns, nodes: _Nodes, stack: Ints, features: Ints, min_leaf: int
+) -> tuple[Floats, Ints]:
+    """Lay out the nodes named in `stack`, and `_scan` each along its own line of `features`."""
     size, phantom = nodes.size[stack], nodes.phantom[stack]
     entry = arrays.ranges(arrays.starts(nodes.size)[stack], size)
-    row = arrays.padded(nodes.row[entry], size, len(columns.X))
+    row = arrays.padded(nodes.row[entry], size, columns.padding)
     mass = arrays.padded(nodes.mass[entry], size, 0)
-    rank = columns.rank.take(features[:, :, None] * columns.rank.shape[1] + row[:, None])
+    rank = arrays.at(columns.rank, features[:, :, None], row[:, None])
     gain = np.empty((*features.shape, row.shape[1] - 1))
     for part in arrays.chunks(features.shape[1], row.size, IN_CACHE):
         gain[:, part], rank[:, part] = _scan(rank[:, part], mass, size, phantom, min_leaf)
+    return gain, rank
 
-    # CART-ties: a cut scores √(gain / SSE). Take the first one within TIE of the best.
-    best, margin = gain.max(axis=(1, 2)), TIE * np.sqrt(nodes.sse[stack])
-    root = np.sqrt(np.maximum(best, 0))
-    tied = gain >= (np.maximum(root - margin, 0) ** 2)[:, None, None]
+
+def _best_cuts(
+    columns: Columns, nodes: _Nodes, stack: Ints, features: Ints, min_leaf: int
+) -> tuple[Ints, Floats, Floats]:
+    """CART-best-cut: each node's feature, threshold and scaled gain; feature -1 for no cut."""
+    gain, rank = _all_cuts(columns, nodes, stack, features, min_leaf)
+    best = gain.max(axis=(1, 2))
+
+    # CART-ties: a cut scores √(gain / SSE). Of those within TIE of the best score, take the
+    # first: the lowest feature, then the lowest threshold.
+    root, margin = np.sqrt(np.maximum(best, 0)), TIE * np.sqrt(nodes.sse[stack])
+    tied = gain >= np.maximum(root - margin, 0)[:, None, None] ** 2
     node = np.arange(len(stack))
     column, cut = np.divmod(tied.reshape(len(stack), -1).argmax(axis=1), gain.shape[-1])
-    threshold = _midpoint(*(columns.values[rank[node, column, cut + side]] for side in (0, 1)))
+    low, high = columns.values[rank[node, column, [cut, cut + 1]]]
 
-    # BST-gain: a cut that loses is not taken. Without λ none loses, and zero gain is enough.
+    # CART-stopping: any legal cut will do, even at zero gain. BST-gain: unless it loses under λ.
     taken = (best >= 0) & (root + margin >= np.sqrt(nodes.penalty[stack]))
-    return np.where(taken, features[node, column], -1), threshold, gain[node, column, cut]
+    feature = np.where(taken, features[node, column], -1)
+    return feature, _midpoint(low, high), gain[node, column, cut]
+
+
+def _weighted_rows(
+    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[Floats, Floats, Floats, float]:
+    """CART-sample-weight: drop rows of weight zero. Gives X, y, weight / unit, and that unit."""
+    X, y, weight = inputs.training_set(X, y, sample_weight)
+    keep, unit = weight > 0, float(arrays.unit(weight.max()))
+    return X[keep], y[keep], weight[keep] / unit, unit
 
 
 def cut_gains(
@@ -178,16 +171,15 @@ def cut_gains(
 ) -> Cuts:
     """Every legal cut of one feature, with its gain and two means (CART-gain, CART-legal-cut).
 
-    x, y, sample_weight (rows,) -> four arrays of shape (cuts,).
+    x, y, sample_weight (rows,) -> threshold, gain, left_value and right_value, each (cuts,).
     """
     X, y, weight, unit = _weighted_rows(inputs.vector(x, "x"), y, sample_weight)
     min_leaf = inputs.integer(min_samples_leaf, "min_samples_leaf", 1)
     order = X[:, 0].argsort(kind="stable")
-    columns, node = _columns(X), _nodes(y, order, weight[order], np.array([len(y)]))
-    rank = columns.rank[None, :, order]
-    gain = _scan(rank, node.mass[None], node.size, node.phantom, min_leaf)[0].ravel()
-    cut = np.flatnonzero(gain >= 0)
     x, y, weight = X[order, 0], y[order], weight[order]
+    node, only = _nodes(y, np.arange(len(y)), weight, np.array([len(y)])), np.array([0])
+    gain = _all_cuts(arrays.ranked(x[:, None]), node, only, only[None], min_leaf)[0].ravel()
+    cut = np.flatnonzero(gain >= 0)
     return Cuts(
         _midpoint(x[cut], x[cut + 1]),
         arrays.product(gain[cut], node.scale, node.scale, unit),
@@ -201,30 +193,21 @@ def best_split(
 ) -> Split | None:
     """The legal cut of greatest gain, or None if no cut is legal (CART-best-cut, CART-ties).
 
-    X (rows, features); y, sample_weight (rows,).
+    X (rows, features); y, sample_weight (rows,) -> feature, threshold, gain and the two means.
     """
     X, y, weight, unit = _weighted_rows(X, y, sample_weight)
     min_leaf = inputs.integer(min_samples_leaf, "min_samples_leaf", 1)
-    if len(y) < 2 * min_leaf:
+    if len(y) == 1:
         return None
-    node = _nodes(y, np.arange(len(y)), weight, np.array([len(y)]))
-    stack, features = np.array([0]), np.arange(X.shape[1])[None]
-    (feature,), (threshold,), gain = _best_cuts(_columns(X), node, stack, features, min_leaf)
+    node, only = _nodes(y, np.arange(len(y)), weight, np.array([len(y)])), np.array([0])
+    features = np.arange(X.shape[1])[None]
+    (feature,), (threshold,), gain = _best_cuts(arrays.ranked(X), node, only, features, min_leaf)
     if feature < 0:
         return None
-    goes_right, order = arrays.sort_with_order((X[:, feature] > threshold).astype(np.intp))
-    left, right = arrays.means(y[order], np.bincount(goes_right), weight[order]).tolist()
+    sides = X[:, feature] <= threshold, X[:, feature] > threshold
+    left, right = (arrays.mean(y[side], weight[side]) for side in sides)
     gain = arrays.product(gain, node.scale, node.scale, unit)
     return Split(int(feature), float(threshold), gain.item(), left, right)
-
-
-def _weighted_rows(
-    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[Floats, Floats, Floats, float]:
-    """CART-sample-weight: a row of weight zero is not there. Weights come in units of the last."""
-    X, y, weight = inputs.training_set(X, y, sample_weight)
-    keep, unit = weight > 0, float(arrays.unit(weight.max()))
-    return X[keep], y[keep], weight[keep] / unit, unit
 
 
 def _count(value: float, total: int, name: str) -> int:
@@ -254,17 +237,12 @@ class _Rules(NamedTuple):
 
     max_depth: float
     min_leaf: int
-    n_drawn: int
+    n_drawn: int  # features drawn at a node
     l2: float = 0.0
 
 
-def _rules(max_depth: int | None, min_samples_leaf: int, n_drawn: int, l2: float = 0.0) -> _Rules:
-    depth = math.inf if max_depth is None else inputs.integer(max_depth, "max_depth")
-    return _Rules(depth, inputs.integer(min_samples_leaf, "min_samples_leaf", 1), n_drawn, l2)
-
-
-def _cuts(
-    columns: _Columns, nodes: _Nodes, tree: Ints, rules: _Rules, streams: list[np.random.Generator]
+def _choose_cuts(
+    columns: Columns, nodes: _Nodes, tree: Ints, rules: _Rules, streams: list[np.random.Generator]
 ) -> tuple[Ints, Floats]:
     """The feature and threshold that part each node; the feature is -1 where it stays a leaf.
 
@@ -280,19 +258,21 @@ def _cuts(
     while untried.size:
         drawn = np.sort(untried[:, : rules.n_drawn])
         for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE):
-            cuts = _best_cuts(columns, nodes, uncut[lines], drawn[lines], rules.min_leaf)
-            feature[uncut[lines]], threshold[uncut[lines]], _ = cuts
+            stack = uncut[lines]
+            cuts = _best_cuts(columns, nodes, stack, drawn[lines], rules.min_leaf)
+            feature[stack], threshold[stack], _ = cuts
         failed = feature[uncut] < 0
         uncut, untried = uncut[failed], untried[failed, rules.n_drawn :]
-    return feature, np.where(feature < 0, 0.0, threshold)
+    return feature, threshold
 
 
 def _grow(
-    columns: _Columns, y: Floats, weights: Floats, rules: _Rules, seeds: Sequence[int] = ()
+    columns: Columns, y: Floats, weights: Floats, rules: _Rules, seeds: Sequence[int] = ()
 ) -> list[Tree]:
     """Grow one tree for each line of `weights` (trees, rows), all of them a depth at a time."""
     sampling = rules.n_drawn < columns.X.shape[1]
     streams = [np.random.default_rng(seed) for seed in seeds if sampling]
+    # At first each tree is one node, which holds the rows of positive weight.
     tree, size = np.arange(len(weights)), np.count_nonzero(weights, axis=1)
     row, weight = weights.nonzero()[1], weights[weights > 0]
     grown = []
@@ -300,31 +280,21 @@ def _grow(
         nodes = _nodes(y, row, weight, size, rules.l2)
         feature, threshold = np.full(len(size), -1), np.zeros(len(size))
         if depth < rules.max_depth:  # CART-stopping
-            feature, threshold = _cuts(columns, nodes, tree, rules, streams)
+            feature, threshold = _choose_cuts(columns, nodes, tree, rules, streams)
         grown.append((tree, feature, threshold, nodes.value))
         parted = feature >= 0
         if not parted.any():
             break
 
-        # The rows of parted node k become the runs 2k and 2k + 1 of the next depth.
-        stays, size = parted.repeat(size), size[parted]
-        row, weight = row[stays], weight[stays]
-        x = columns.X.take(row * columns.X.shape[1] + feature[parted].repeat(size))
-        child = np.arange(0, 2 * len(size), 2).repeat(size) + (x > threshold[parted].repeat(size))
+        # The rows of the k-th parted node go to nodes 2k and 2k + 1 of the next depth.
+        goes_on, size = parted.repeat(size), size[parted]
+        row, weight = row[goes_on], weight[goes_on]
+        x = arrays.at(columns.X, row, feature[parted].repeat(size))
+        child = 2 * np.arange(len(size)).repeat(size) + (x > threshold[parted].repeat(size))
         child, order = arrays.sort_with_order(child)
         row, weight = row[order], weight[order]
         tree, size = tree[parted].repeat(2), np.bincount(child)
-
-    tree, *fields = map(np.concatenate, zip(*grown, strict=True))
-    tree, order = arrays.sort_with_order(tree)
-    return [_link(*(field[order[own]] for field in fields)) for own in arrays.groups(tree)]
-
-
-def _link(feature: Ints, threshold: Floats, value: Floats) -> Tree:
-    """CART-structure: in order of depth, the children of the k-th cut are nodes 2k - 1 and 2k."""
-    cut = feature >= 0
-    right = 2 * cut.cumsum()
-    return Tree(feature, threshold, np.where(cut, right - 1, -1), np.where(cut, right, -1), value)
+    return models.linked(*map(np.concatenate, zip(*grown, strict=True)))
 
 
 def grow_tree(
@@ -356,14 +326,15 @@ def grow_tree(
 
 def _walk(forest: Forest, roots: Ints, X: Floats) -> Ints:
     """CART-routing: from each root, a row goes left if x <= threshold. Gives (roots, rows)."""
-    node, row = roots.repeat(len(X)), np.tile(np.arange(0, X.size, X.shape[1]), len(roots))
+    node = roots.repeat(len(X))
+    row = np.tile(np.arange(len(X)) * X.shape[1], len(roots))  # where the row starts in flat X
     leaf, walking = np.empty_like(node), np.arange(len(node))
     while len(node):
         feature = forest.feature.take(node)
-        if 2 * np.count_nonzero(feature >= 0) > len(node):  # those at a leaf step on the spot
+        if 2 * np.count_nonzero(feature >= 0) > len(node):
             goes_right = X.take(row + feature) > forest.threshold.take(node)
             node = forest.children.take(2 * node + goes_right)
-        else:
+        else:  # rows that reach a leaf step on the spot until half have, then leave together
             leaf[walking] = node
             on = np.flatnonzero(feature >= 0)
             node, row, walking = node[on], row[on], walking[on]
@@ -424,25 +395,20 @@ def impurity_importance(
     entry = np.flatnonzero(weights)
     whole = _nodes(y.ravel(), entry, weights.take(entry), np.array([len(entry)]))
 
+    # A leaf's mass is that of its rows; any other node's is the sum of its children's.
     mass = np.zeros(len(forest.feature), np.complex128)
     np.add.at(mass, _leaves(forest, X).T.take(entry), whole.mass)
     gain = np.zeros(X.shape[1])
     for cuts in reversed(list(forest.cuts_by_depth())):
         left, right = mass[forest.children[cuts].T]
         mass[cuts] = left + right
-        parts = (left.real > 0) & (right.real > 0)
-        np.add.at(gain, forest.feature[cuts[parts]], _gain(left[parts], right[parts]))
+        both = (left.real > 0) & (right.real > 0)  # a cut with an empty side gains nothing
+        np.add.at(gain, forest.feature[cuts[both]], _gain(left[both], right[both]))
     return gain / gain.sum() if gain.sum() > TIE**2 * whole.sse[0] else np.zeros_like(gain)
 
 
 # 2. Bagging ---------------------------------------------------------------------------------------
-
-
-class Bagged(NamedTuple):
-    """A forest, and how often each of its trees drew each row: `bags` is (trees, rows)."""
-
-    trees: Forest
-    bags: Ints
+# Each tree is grown on its own bag of rows, drawn with replacement; the forest predicts their mean.
 
 
 def bag_size(n_rows: int, max_samples: float | None) -> int:
@@ -506,10 +472,14 @@ def grow_forest(
     """
     X, y, weight = inputs.training_set(X, y, sample_weight)
     weights = _bag_weights(bags, weight, None, len(X))
-    rules = _rules(max_depth, min_samples_leaf, feature_count(X.shape[1], max_features))
-    columns, seeds = _columns(X), inputs.tree_seeds(seed, len(weights))
-    blocks = arrays.chunks(len(weights), X.size + 16 * len(X), IN_MEMORY)
-    return Forest([t for b in blocks for t in _grow(columns, y, weights[b], rules, seeds[b])])
+    rules = _Rules(
+        *inputs.limits(max_depth, min_samples_leaf), feature_count(X.shape[1], max_features)
+    )
+    columns, seeds = arrays.ranked(X), inputs.tree_seeds(seed, len(weights))
+    trees = []
+    for block in arrays.chunks(len(weights), len(X) * (X.shape[1] + 16), IN_MEMORY):
+        trees += _grow(columns, y, weights[block], rules, seeds[block])
+    return Forest(trees)
 
 
 def random_forest(
@@ -574,6 +544,8 @@ def forest_variance(variance: float, correlation: float, n_trees: float) -> floa
 
 
 # 3. Quantile regression forests -------------------------------------------------------------------
+# A training row weighs on a query as far as the two share leaves. Under those weights the training
+# targets are the query's predicted distribution, and any quantile can be read from it.
 
 
 def _inverse_cdf(y: Floats, weight: Floats, size: Ints, levels: Floats) -> Floats:
@@ -607,7 +579,7 @@ class FilledForest(NamedTuple):
     trees: Forest
     row: Ints  # the training rows in order of their targets
     y: Floats  # the targets in that order
-    first: Ints
+    first: Ints  # where each node's run begins
     size: Ints
     member: Ints  # a place in `row` and `y`
     weight: Floats
@@ -669,7 +641,7 @@ def _weights(
         total = np.add.reduceat(weight, arrays.starts(size))
         weight /= np.where(total > 0, total, 1).repeat(size)  # QNT-empty-leaf: it adds nothing
     pair = np.arange(0, len(leaves) * n, n).repeat(count) + member
-    pair, weight = arrays.sum_by_key(pair, weight, len(leaves) * n)
+    pair, weight = arrays.sum_by_key(pair, weight, len(leaves) * n)  # the sum over the trees
     query = pair // n
     return query, pair - query * n, weight
 
@@ -740,13 +712,12 @@ def predict_out_of_bag(
     The row itself is left out of its leaves. A row with no neighbour left gets NaN.
     """
     X, levels = filled.trees.rows(X_train, "X_train"), inputs.levels(quantiles)
-    drawn = inputs.per_tree(
-        inputs.bags(bags, None, len(X)), "bags", len(filled.trees), len(filled.y)
-    )
+    inputs.vector(X[:, 0], "X_train", len(filled.y))
+    drawn = inputs.bags(bags, len(filled.trees), len(X)).T > 0
     itself = filled.row.argsort()
     result = np.empty((len(X), levels.size))
     for rows, leaves in _leaves_in_chunks(filled.trees, X):
-        leaves[drawn[:, rows].T > 0] = -1
+        leaves[drawn[rows]] = -1  # no leaf
         result[rows] = _quantiles(filled, leaves, levels.ravel(), itself[rows])
     return result.reshape(len(X), *levels.shape)
 
@@ -801,6 +772,7 @@ def out_of_bag_quantiles(
 
 
 # 4. Gradient boosting -----------------------------------------------------------------------------
+# Under squared loss the negative gradient is the residual, so each round fits what is still wrong.
 
 
 def boost(
@@ -823,9 +795,8 @@ def boost(
     rounds = inputs.n_estimators(n_estimators)
     rate = inputs.positive(learning_rate, "learning_rate")
     l2 = inputs.number(l2_regularization, "l2_regularization", 0, unit * inputs.WEIGHT_RANGE)
-    columns, rules = _columns(X), _rules(max_depth, min_samples_leaf, X.shape[1], l2 / unit)
-    base = arrays.means(y, np.array([len(y)]), weight).item()
-    trees = []
+    rules = _Rules(*inputs.limits(max_depth, min_samples_leaf), X.shape[1], l2 / unit)
+    columns, base, trees = arrays.ranked(X), arrays.mean(y, weight), []
     with inputs.no_overflow("the residuals overflow: y or learning_rate is too large"):
         residual = y - base
         for _ in range(rounds):
@@ -858,27 +829,13 @@ def predict_booster(booster: Booster, X: ArrayLike) -> Floats:
 
 
 # 5. Permutation importance ------------------------------------------------------------------------
+# Shuffling a column breaks its link to the target. A fixed model suffers as far as it relied on it.
 
 Loss = Callable[[Floats, Floats], float]
 LOSSES: dict[str, Loss] = {  # PRM-loss
     "mse": lambda y, predicted: float(np.mean((y - predicted) ** 2)),
     "mae": lambda y, predicted: float(np.mean(np.abs(y - predicted))),
 }
-
-
-class Importance(NamedTuple):
-    """The loss on the data as given, and its rise for each group and repeat (PRM-repeats)."""
-
-    baseline: float
-    importances: Floats  # (groups, repeats)
-
-    @property
-    def importances_mean(self) -> Floats:
-        return np.asarray(self.importances.mean(axis=1))
-
-    @property
-    def importances_std(self) -> Floats:
-        return np.asarray(self.importances.std(axis=1))
 
 
 def draw_permutations(
@@ -949,6 +906,8 @@ def permutation_importance(
 
 
 # 6. Shapley values --------------------------------------------------------------------------------
+# Reveal a row's features one by one. A feature's value is how far it moves the expected prediction,
+# averaged over every order of revealing them.
 
 
 def _shapley(worth: Callable[[Floats, Bools], Floats], X: Floats, background: Floats) -> Floats:
