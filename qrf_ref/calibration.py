@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import inputs
+from qrf_ref import arrays, inputs
 from qrf_ref.arrays import Floats, Ints
 from qrf_ref.estimators import QuantileRegressionForest
 from qrf_ref.reference import SLACK
@@ -138,6 +138,17 @@ def _ranks(levels: Floats, n_rows: int) -> Ints:
 
 
 def _refuse_training_rows(forest: QuantileRegressionForest, X: ArrayLike, y: Floats) -> None:
-    """In sample, a forest looks better calibrated than it is, so nothing would be corrected."""
-    if np.array_equal(y, forest.y_train_) and np.array_equal(inputs.matrix(X), forest.X_train_):
-        raise ValueError("validation is the training set: leave it out to calibrate out of bag")
+    """In sample, a forest looks better calibrated than it is, so nothing would be corrected.
+
+    With few distinct values, new rows repeat training rows by chance, but only about as often as
+    the training rows repeat each other.
+    """
+    rows = np.block([[forest.X_train_, forest.y_train_[:, None]], [inputs.matrix(X), y[:, None]]])
+    _, codes = arrays.distinct_lines(rows.view(np.intp))
+    trained, given = codes[: -len(y)], codes[-len(y) :]
+    copies = np.bincount(trained, minlength=len(rows))
+    if np.mean(copies[given] > 0) > np.mean(copies[trained] > 1) + 0.5:
+        raise ValueError(
+            "validation is mostly rows that the forest was fitted on: "
+            "give other rows, or leave it out to calibrate out of bag"
+        )

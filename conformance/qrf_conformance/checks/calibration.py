@@ -1,0 +1,101 @@
+"""Checks of the map from the levels wanted to the levels to ask for."""
+
+from math import nan
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.forecast_tools import (
+    SCALES,
+    assert_equal,
+    decimals,
+    fractions,
+    refusals,
+)
+from qrf_conformance.exact import calibration as exact
+from qrf_conformance.judges.trees import assert_near, numbers_of
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies.forecasts import calibration_sets
+from qrf_conformance.verdict import Fault
+
+_MAP = ["CAL-inverse-map", "CAL-rank", "CAL-shift"]
+
+
+@check("calibration-exact", clauses=_MAP, operations=["calibration_map"], given=calibration_sets())
+def calibration_exact(port: Port, case: Any) -> None:
+    y, predicted, grid, wanted = case
+    answer, table = port.calibration_map(*case), (fractions(y), fractions(predicted))
+    for index, level in enumerate(fractions(wanted)):
+        column, shift = exact.calibrate(*table, exact.rank(level, len(y)))
+        assert_equal(port, answer.levels[index], grid[column], "the level", "CAL-inverse-map")
+        assert_equal(port, answer.shifts[index], shift, "the shift", "CAL-shift")
+
+
+@check("calibration-large", clauses=_MAP, operations=["calibration_map"])
+def calibration_large(port: Port, rng: Generator) -> None:
+    for n_rows, n_levels in ((67, 259), (1031, 21), (33_001, 2)):
+        predicted, grid = np.sort(decimals(rng, n_rows, n_levels)), np.linspace(0, 1, n_levels)
+        port.calibration_map(
+            3 * decimals(rng, n_rows), predicted, grid, rng.uniform(0.02, 0.98, 19)
+        )
+
+
+@check(
+    "calibration-steps",
+    clauses=["NUM-steps", "CAL-rank"],
+    operations=["calibration_map"],
+    level="strict",
+    needs=["float64"],
+)
+def calibration_steps(port: Port, rng: Generator) -> None:
+    with under("NUM-steps"):
+        port.calibration_map(rng.permutation(99), np.zeros((99, 1)), [0.5], np.arange(1, 100) / 100)
+
+
+@check(
+    "calibration-scale",
+    clauses=["NUM-scale"],
+    operations=["calibration_map"],
+    level="strict",
+    needs=["float64"],
+)
+def calibration_scale(port: Port, rng: Generator) -> None:
+    y, predicted = 3 * decimals(rng, 15), np.sort(decimals(rng, 15, 3))
+    with under("NUM-scale"):
+        for scale in SCALES:
+            port.calibration_map(y * scale, predicted * scale, [0, 0.5, 1], np.arange(1, 8) / 8)
+
+
+@check("calibration-covers", clauses=["CAL-coverage"], operations=["calibration_map"])
+def calibration_covers(port: Port, rng: Generator) -> None:
+    """A model of half the true spread is calibrated on evenly spaced quantiles of the truth."""
+    truth, model = NormalDist(), NormalDist(0.2, 0.5)
+    y = rng.permutation([truth.inv_cdf(k / 200) for k in range(1, 200)])
+    grid, wanted = np.arange(1, 50) / 50, np.arange(1, 32) / 32
+    forecast = [model.inv_cdf(level) for level in grid]
+    answer = port.unjudged("calibration_map", y, np.tile(forecast, (len(y), 1)), grid, wanted)
+    levels, shifts = (
+        numbers_of(part, wanted.shape, "the answer", "CAL-coverage") for part in answer
+    )
+    calibrated = np.interp(levels, grid, forecast) + shifts
+    if not (np.diff(calibrated) >= -64 * port.standard.roundoff).all():
+        raise Fault("CAL-coverage", "the calibrated quantiles cross", actual=calibrated)
+    # The map may overshoot by one step of the grid, and its rank by one row.
+    play = np.diff([truth.cdf(value) for value in forecast]).max() + 1.5 / 200
+    covered = [truth.cdf(value) for value in calibrated]
+    assert_near(covered, wanted, play, "the true coverage", "CAL-coverage", "level")
+
+
+_Y, _PREDICTED = [1, 2, 3], [[0, 4]] * 3
+CALIBRATION_REFUSALS = refusals(
+    "calibration_map",
+    (_Y, _PREDICTED, [0, 1], [0]),
+    (_Y, _PREDICTED, [0, 1], [1]),
+    (_Y, _PREDICTED, [1, 0], [0.5]),
+    (_Y, _PREDICTED, [0.5], [0.5]),
+    (_Y, [[4, 0]] * 3, [0, 1], [0.5]),
+    ([1, 2, nan], _PREDICTED, [0, 1], [0.5]),
+)

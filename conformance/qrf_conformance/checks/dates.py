@@ -1,0 +1,283 @@
+"""Checks of folds by date, and of the choices made on them."""
+
+from math import inf, nan
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.forecast_tools import (
+    SCALES,
+    SIZES,
+    assert_equal,
+    decimals,
+    fractions,
+    refusals,
+)
+from qrf_conformance.exact import dates as exact
+from qrf_conformance.judges.trees import Indices
+from qrf_conformance.models import polynomial
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies.dates import Calendar, calendars, importance_tables, staged_errors
+from qrf_conformance.strategies.forecasts import WITH_GAPS, tables
+from qrf_conformance.verdict import Fault
+
+_OUTER, _INNER = ["DAT-folds", "DAT-label-clock"], ["DAT-inner-folds", "DAT-label-clock"]
+
+
+@check(
+    "folds-exact", clauses=_OUTER, operations=["walk_forward_folds"], given=calendars(), examples=30
+)
+def folds_exact(port: Port, case: Calendar) -> None:
+    folds = port.walk_forward_folds(case.dates, case.first, case.window, **case.clock)
+    for train, test in folds:
+        right, _ = exact.fold(
+            case.dates.tolist(), case.arrivals.tolist(), case.dates[test].tolist()
+        )
+        if train.tolist() != right:
+            raise Fault("DAT-label-clock", "train is wrong", expected=right, actual=train)
+
+
+@check(
+    "inner-folds-windows",
+    clauses=_INNER,
+    operations=["inner_folds"],
+    given=calendars(),
+    examples=30,
+)
+def inner_folds_windows(port: Port, case: Calendar) -> None:
+    spare = len(np.unique(case.dates)) - case.first
+    window = min(case.window, spare)
+    n_folds = None if spare // window == 2 else spare // window
+    port.inner_folds(case.dates, window, n_folds=n_folds, **case.clock)
+
+
+def _working_days(steps: Indices) -> Any:
+    return np.busday_offset(np.datetime64("2023-11-01"), steps).astype(str)
+
+
+@check("folds-large", clauses=_OUTER, operations=["walk_forward_folds"])
+def folds_large(port: Port, rng: Generator) -> None:
+    port.walk_forward_folds(rng.integers(1260, size=SIZES[-1]), 1100, 100, horizon=5)
+    steps = rng.integers(300, size=1031)
+    port.walk_forward_folds(_working_days(steps), 100, 21, horizon=5)
+    arrivals = _working_days(steps + rng.integers(9, size=1031))
+    port.walk_forward_folds(_working_days(steps), 100, 21, available_at=arrivals)
+
+
+@check("inner-folds-large", clauses=_INNER, operations=["inner_folds"])
+def inner_folds_large(port: Port, rng: Generator) -> None:
+    port.inner_folds(_working_days(rng.integers(504, size=4099)), 63, horizon=5)
+
+
+@check(
+    "folds-admit-no-future",
+    clauses=["DAT-walk-forward"],
+    operations=["walk_forward_folds", "drop_missing", "inner_folds"],
+)
+def folds_admit_no_future(port: Port, rng: Generator) -> None:
+    """Whatever the three operations answer, no fit and no choice may see a label too early."""
+    dates = rng.permutation(np.arange(60).repeat(4))
+    arrivals = dates + rng.integers(1, 7, len(dates))
+    X, y = decimals(rng, len(dates), 2, missing=0.1), decimals(rng, len(dates), missing=0.1)
+
+    def rows_of(found: Indices, among: Indices) -> Indices:
+        if not found.size or found.min() < 0 or found.max() >= len(among):
+            raise Fault("DAT-walk-forward", "a fold is empty or names no real row", actual=found)
+        return among[found]
+
+    def assert_known(rows: Indices, window: Indices) -> None:
+        early = rows[arrivals[rows] > dates[window].min()]
+        if early.size:
+            message = "a label is used before it is known"
+            raise Fault("DAT-walk-forward", message, rows=early.tolist())
+
+    everything = np.arange(len(dates))
+    for fold in port.unjudged("walk_forward_folds", dates, 30, 10, available_at=arrivals):
+        train, test = (rows_of(side, everything) for side in fold)
+        past = rows_of(port.unjudged("drop_missing", X, y, train, test).train, everything)
+        assert_known(past, test)
+        for inner in port.unjudged("inner_folds", dates[past], 5, available_at=arrivals[past]):
+            assert_known(rows_of(inner.train, past), rows_of(inner.test, past))
+
+
+@check(
+    "missing-rows-dropped",
+    clauses=["DAT-missing"],
+    operations=["drop_missing"],
+    given=st.tuples(tables(6, 3, of=WITH_GAPS), st.permutations(range(6)), st.integers(0, 6)),
+    examples=25,
+)
+def missing_rows_dropped(port: Port, case: Any) -> None:
+    table, rows, cut = case
+    port.drop_missing(table[:, :2], table[:, 2], rows[:cut], rows[cut:])
+
+
+@check("missing-rows-large", clauses=["DAT-missing"], operations=["drop_missing"])
+def missing_rows_large(port: Port, rng: Generator) -> None:
+    X, y = decimals(rng, 1031, 35, missing=0.02), decimals(rng, 1031, missing=0.1)
+    port.drop_missing(X, y, np.arange(800), np.arange(810, 1031))
+
+
+@check(
+    "choice-lowest",
+    clauses=["DAT-choice"],
+    operations=["least_mean_error"],
+    given=staged_errors(),
+    examples=25,
+)
+def choice_lowest(port: Port, errors: Any) -> None:
+    least, _, _ = exact.least_mean_error(fractions(errors))
+    assert_equal(port, port.least_mean_error(errors).error, least, "error", "DAT-choice")
+
+
+@check(
+    "choice-first",
+    clauses=["DAT-choice"],
+    operations=["least_mean_error"],
+    level="strict",
+    needs=["float64"],
+    given=staged_errors(),
+    examples=25,
+)
+def choice_first(port: Port, errors: Any) -> None:
+    _, *first = exact.least_mean_error(fractions(errors))
+    assert_equal(port, port.least_mean_error(errors)[:2], first, "the choice", "DAT-choice")
+
+
+@check("choice-large", clauses=["DAT-choice"], operations=["least_mean_error"])
+def choice_large(port: Port, rng: Generator) -> None:
+    """Errors as small as those of daily returns, lowest after a long stretch of no progress."""
+    errors = rng.uniform(2, 3, (6, 3, 300))
+    errors[4, :, 290] = 1.9
+    port.least_mean_error(errors * 1e-4)
+
+
+@check(
+    "choice-scale",
+    clauses=["NUM-scale"],
+    operations=["least_mean_error"],
+    level="strict",
+    needs=["float64"],
+)
+def choice_scale(port: Port, rng: Generator) -> None:
+    with under("NUM-scale"):
+        for scale in SCALES:
+            port.least_mean_error([np.array([[3, 2, 1, 2]]) * scale])
+
+
+def _importance(port: Port, table: Any, dates: Indices, keys: Any, groups: Any) -> None:
+    """Shuffle each date by the keys. The model is exact on quarters, so its ties are certain."""
+    permutations = np.empty(keys.shape, dtype=np.intp)
+    permutations[:, dates.argsort(kind="stable")] = [np.lexsort((key, dates)) for key in keys]
+    model, X, y = polynomial((1, [0]), (2, [0, 1])), table[:, :3], table[:, 3]
+    port.importance_by_date(model, X, y, dates, groups=groups, permutations=permutations)
+
+
+@check(
+    "importance-by-date-small",
+    clauses=["DAT-importance"],
+    operations=["importance_by_date"],
+    given=st.tuples(tables(7, 4), tables(2, 7), st.sampled_from([None, [[2, 0], [0, 1]]])),
+    examples=15,
+)
+def importance_by_date_small(port: Port, case: Any) -> None:
+    table, keys, groups = case
+    _importance(port, table, np.array([10, 9, 10, 9, 9, 10, 9]), keys, groups)
+
+
+@check("importance-by-date-large", clauses=["DAT-importance"], operations=["importance_by_date"])
+def importance_by_date_large(port: Port, rng: Generator) -> None:
+    table, dates = rng.integers(-8, 9, (1031, 4)) / 4, rng.integers(63, size=1031)
+    table[:, 3] += table[:, 0]
+    table[dates == 0, 0] = 0  # a constant forecast, which has no IC
+    _importance(port, table, dates, rng.random((3, 1031)), None)
+
+
+@check(
+    "top-k-order",
+    clauses=["DAT-top-k"],
+    operations=["top_k"],
+    given=importance_tables(),
+    examples=20,
+)
+def top_k_order(port: Port, case: Any) -> None:
+    port.top_k(case[0][0], case[1])
+
+
+@check("top-k-large", clauses=["DAT-top-k"], operations=["top_k"])
+def top_k_large(port: Port, rng: Generator) -> None:
+    port.top_k(decimals(rng, 1031) * 1e-9, 300)
+
+
+@check("top-k-large-ties", clauses=["DAT-top-k"], operations=["top_k"], level="strict")
+def top_k_large_ties(port: Port, rng: Generator) -> None:
+    port.top_k(rng.integers(3, size=259), 100)
+
+
+@check(
+    "stability-small",
+    clauses=["DAT-rank-stability"],
+    operations=["rank_stability"],
+    given=importance_tables(),
+    examples=25,
+)
+def stability_small(port: Port, case: Any) -> None:
+    port.rank_stability(case[0], k=case[1])
+
+
+@check("stability-large", clauses=["DAT-rank-stability"], operations=["rank_stability"])
+def stability_large(port: Port, rng: Generator) -> None:
+    port.rank_stability(decimals(rng, 16, 46) + decimals(rng, 46))
+
+
+@check(
+    "stability-ties", clauses=["DAT-rank-stability"], operations=["rank_stability"], level="strict"
+)
+def stability_ties(port: Port, rng: Generator) -> None:
+    port.rank_stability(rng.integers(3, size=(4, 46)))
+
+
+_DATES = [0, 1, 2, 3]
+_BAD_CLOCKS: list[dict[str, Any]] = [
+    {},
+    {"horizon": -1},
+    {"horizon": 1, "lag": -1},
+    {"horizon": 9},
+    {"horizon": 0, "available_at": _DATES},
+    {"available_at": [0, 0, 2, 3]},
+    {"available_at": [0]},
+]
+FOLDS_REFUSALS = refusals(
+    "walk_forward_folds",
+    *((_DATES, 2, 1, clock) for clock in _BAD_CLOCKS),
+    (_DATES, 4, 1, {"horizon": 0}),
+    (_DATES, 2, 0, {"horizon": 0}),
+)
+INNER_REFUSALS = refusals(
+    "inner_folds",
+    *((_DATES, 1, clock) for clock in _BAD_CLOCKS),
+    (_DATES, 2, {"horizon": 0}),
+    (_DATES, 1, {"horizon": 0, "n_folds": 0}),
+)
+MISSING_REFUSALS = refusals(
+    "drop_missing",
+    ([[1], [inf]], [1, 1], [0], [1]),
+    ([[1], [1]], [inf, 1], [0], [1]),
+    ([[1], [1]], [1, 1], [-1], [1]),
+    ([[1], [1]], [1], [0], [1]),
+)
+CHOICE_REFUSALS = refusals(
+    "least_mean_error", ([],), ([[[1, nan]]],), ([[[-1]]],), ([[[1]], [[1], [1]]],)
+)
+IMPORTANCE_REFUSALS = refusals(
+    "importance_by_date",
+    (polynomial((1, [0])), [[1], [2]], [1, 2], [1, 2], {"permutations": [[1, 0]]}),
+    (polynomial((1, [0])), [[1], [2]], [1, nan], [1, 1], {"permutations": [[1, 0]]}),
+)
+TOP_K_REFUSALS = refusals("top_k", ([1], 0), ([1, nan], 1), ([], 1))
+STABILITY_REFUSALS = refusals(
+    "rank_stability", ([[1, 2]],), ([[1], [nan]],), ([[1], [2]], {"k": 0})
+)
