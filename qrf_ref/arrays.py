@@ -20,7 +20,8 @@ IN_MEMORY = 2**22  # entries in a working array that only has to be of bounded s
 
 def starts(sizes: Ints) -> Ints:
     """Where each run begins: (2, 3, 1) gives (0, 2, 5)."""
-    return np.subtract(sizes.cumsum(), sizes, dtype=np.intp)
+    ends: Ints = sizes.cumsum()
+    return ends - sizes
 
 
 def ranges(first: Ints, sizes: Ints) -> Ints:
@@ -37,7 +38,7 @@ def groups(labels: Ints) -> Iterator[slice]:
 
 def padded(runs: NDArray[Any], sizes: Ints, fill: float) -> NDArray[Any]:
     """One run to a line, the shorter ones filled up at the end."""
-    table = np.full((len(sizes), sizes.max()), fill, runs.dtype)
+    table = np.full((len(sizes), sizes.max(initial=1)), fill, runs.dtype)
     table[np.arange(table.shape[1]) < sizes[:, None]] = runs
     return table
 
@@ -122,7 +123,8 @@ def sum_by_key(keys: Ints, values: Floats, n_keys: int) -> tuple[Ints, Floats]:
 
 def search(table: Floats, targets: Floats) -> Ints:
     """In each ascending line of a table, the first position to reach each of its targets."""
-    return np.array([line.searchsorted(each) for line, each in zip(table, targets, strict=True)])
+    places = [line.searchsorted(each) for line, each in zip(table, targets, strict=True)]
+    return np.array(places, np.intp).reshape(targets.shape)
 
 
 def distinct_lines(table: Ints) -> tuple[Ints, Ints]:

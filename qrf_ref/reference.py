@@ -472,12 +472,12 @@ def grow_forest(
     """
     X, y, weight = inputs.training_set(X, y, sample_weight)
     weights = _bag_weights(bags, weight, None, len(X))
-    rules = _Rules(
-        *inputs.limits(max_depth, min_samples_leaf), feature_count(X.shape[1], max_features)
-    )
+    n_drawn = feature_count(X.shape[1], max_features)
+    rules = _Rules(*inputs.limits(max_depth, min_samples_leaf), n_drawn)
     columns, seeds = arrays.ranked(X), inputs.tree_seeds(seed, len(weights))
     trees = []
-    for block in arrays.chunks(len(weights), len(X) * (X.shape[1] + 16), IN_MEMORY):
+    cost = len(X) * (X.shape[1] + 16)  # a tree's working arrays, roughly
+    for block in arrays.chunks(len(weights), cost, IN_MEMORY):
         trees += _grow(columns, y, weights[block], rules, seeds[block])
     return Forest(trees)
 
@@ -548,15 +548,17 @@ def forest_variance(variance: float, correlation: float, n_trees: float) -> floa
 # targets are the query's predicted distribution, and any quantile can be read from it.
 
 
-def _inverse_cdf(y: Floats, weight: Floats, size: Ints, levels: Floats) -> Floats:
-    """Quantiles of a stack of sorted values with positive weights: (lines, levels).
+def _inverse_cdf(y: Floats, weight: Floats, levels: Floats) -> Floats:
+    """Quantiles of a stack of sorted values, none of weight zero but the padding: (lines, levels).
 
     QNT-inverse-cdf, NUM-steps: the first value whose cumulative weight reaches
     level·total·(1 - SLACK). QNT-end-levels: level 1 is the last value, however light.
     """
     cumulative = arrays.running_sum(weight)  # NUM-running-sum
     place = arrays.search(cumulative, cumulative[:, -1:] * (levels * (1 - SLACK)))
-    return arrays.reorder(y, np.where(levels == 1, size[:, None] - 1, place))
+    if 1 in levels:
+        place[:, levels == 1] = np.count_nonzero(weight, axis=1, keepdims=True) - 1
+    return arrays.reorder(y, place)
 
 
 def weighted_quantile(values: ArrayLike, weights: ArrayLike, quantiles: ArrayLike) -> Any:
@@ -568,8 +570,8 @@ def weighted_quantile(values: ArrayLike, weights: ArrayLike, quantiles: ArrayLik
     weights, levels = inputs.weights(weights, "weights", len(values)), inputs.levels(quantiles)
     values, weights = values[weights > 0], weights[weights > 0]
     order = values.argsort()
-    y, weight = values[order], weights[order] / arrays.unit(weights.max())
-    result = _inverse_cdf(y[None], weight[None], np.array([len(y)]), levels.ravel())
+    weights = np.maximum(weights / arrays.unit(weights.max()), math.ulp(0))  # scaled, never to zero
+    result = _inverse_cdf(values[None, order], weights[None, order], levels.ravel())
     return result.reshape(levels.shape)[()]
 
 
@@ -666,12 +668,9 @@ def _quantiles(
         query, member, weight = _weights(filled, leaves[stack], own)
         size = np.bincount(query, minlength=len(stack))
         stack, size = stack[size > 0], size[size > 0]
-        if len(stack):
-            y, weight = arrays.padded(filled.y[member], size, 0), arrays.padded(weight, size, 0)
-            linear = filled.method == "linear"
-            result[stack] = (
-                _linear(y, weight, levels) if linear else _inverse_cdf(y, weight, size, levels)
-            )
+        y, weight = arrays.padded(filled.y[member], size, 0), arrays.padded(weight, size, 0)
+        read = _linear if filled.method == "linear" else _inverse_cdf
+        result[stack] = read(y, weight, levels)
     return result
 
 
@@ -712,9 +711,9 @@ def predict_out_of_bag(
     The row itself is left out of its leaves. A row with no neighbour left gets NaN.
     """
     X, levels = filled.trees.rows(X_train, "X_train"), inputs.levels(quantiles)
-    inputs.vector(X[:, 0], "X_train", len(filled.y))
+    inputs.vector(X[:, 0], "X_train", len(filled.y))  # as many rows as filled the leaves
     drawn = inputs.bags(bags, len(filled.trees), len(X)).T > 0
-    itself = filled.row.argsort()
+    itself = filled.row.argsort()  # each training row as a member
     result = np.empty((len(X), levels.size))
     for rows, leaves in _leaves_in_chunks(filled.trees, X):
         leaves[drawn[rows]] = -1  # no leaf
@@ -732,9 +731,8 @@ def leaf_weights(
 ) -> Floats:
     """`fill_leaves`, then `predict_weights` (QNT-membership, QNT-average, QNT-pooled)."""
     X_train, X = inputs.matching_tables(X_train, "X_train", X, "X")
-    filled = fill_leaves(
-        trees, X_train, np.zeros(len(X_train)), membership=membership, combine=combine
-    )
+    y = np.zeros(len(X_train))  # the weights do not depend on the targets
+    filled = fill_leaves(trees, X_train, y, membership=membership, combine=combine)
     return predict_weights(filled, X)
 
 
@@ -845,10 +843,8 @@ def draw_permutations(
 
     dates (rows,) -> (repeats, rows).
     """
-    n_rows, n_repeats = (
-        inputs.integer(n_rows, "n_rows", 1),
-        inputs.integer(n_repeats, "n_repeats", 1),
-    )
+    n_rows = inputs.integer(n_rows, "n_rows", 1)
+    n_repeats = inputs.integer(n_repeats, "n_repeats", 1)
     inputs.table_size(n_repeats * n_rows, "n_repeats × rows")
     date = np.zeros(n_rows, np.intp) if dates is None else inputs.date_codes(dates, n_rows)
     stream = np.random.default_rng(inputs.integer(seed, "seed"))
@@ -928,7 +924,8 @@ def _shapley(worth: Callable[[Floats, Bools], Floats], X: Floats, background: Fl
             v[row, S] = worth(X[rows][row], (S[:, None] & bits) > 0)
         for j, bit in enumerate(bits):
             S = coalitions[coalitions & bit == 0]
-            phi[rows, j] = (share[size[S]] * (v[:, S | bit] - v[:, S])).sum(axis=1)
+            with inputs.no_overflow("the results of predict are too far apart for float64"):
+                phi[rows, j] = (share[size[S]] * (v[:, S | bit] - v[:, S])).sum(axis=1)
     return phi
 
 
