@@ -102,7 +102,8 @@ def _boxes(forest: Forest, n_rows: int) -> Iterator[_Boxes]:
         parent[forest.children[cuts]] = cuts[:, None]
         depth[forest.children[cuts]] = depth[cuts, None] + 1
     leaves = np.flatnonzero((forest.feature < 0) & (depth > 0))
-    for block in stacks(leaves, depth[leaves], IN_MEMORY // 8):
+    for places in stacks(depth[leaves], IN_MEMORY // 8):
+        block = leaves[places]
         path = [block]
         for _ in range(depth[block[0]] - 1):  # climb to the root; a shorter path repeats its end
             above = parent[path[-1]]
@@ -119,8 +120,7 @@ def _boxes(forest: Forest, n_rows: int) -> Iterator[_Boxes]:
         high = np.minimum.reduceat(np.where(went_left, threshold, np.inf).ravel(), first)
         fields = (feature[opens], 0), (low, -np.inf), (high, np.inf)
         tables = [padded(runs, sides, fill) for runs, fill in fields]
-        costs = sides * max(n_rows, LEAST_ROWS)
-        for stack in stacks(np.arange(len(block)), costs, SIDE_ENTRIES):
+        for stack in stacks(sides * max(n_rows, LEAST_ROWS), SIDE_ENTRIES):
             yield _Boxes(block[stack], *(table[stack, : sides[stack[0]]] for table in tables))
 
 

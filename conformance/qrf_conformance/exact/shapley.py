@@ -4,11 +4,30 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import permutations
-from math import factorial
+from math import factorial, prod
+from typing import Any
+
+from qrf_conformance.exact.trees import predict
 
 Row = Sequence[Fraction]
 Model = Callable[[Row], Fraction]
 Game = Callable[[frozenset[int]], Fraction]
+
+
+def exact_model(kind: str, content: Any) -> Model:
+    """The prediction for one row of a polynomial, tree, forest or booster."""
+
+    def model(row: Row) -> Fraction:
+        if kind == "polynomial":
+            terms = (
+                Fraction(factor) * prod(row[j] for j in columns) for factor, columns in content
+            )
+            return sum(terms, Fraction(0))
+        trees = {"tree": [content], "forest": content}.get(kind) or content.trees
+        total = sum((predict(tree._asdict(), row) for tree in trees), Fraction(0))
+        return Fraction(content.base) + total if kind == "booster" else total / len(trees)
+
+    return model
 
 
 def shapley_values(game: Game, n_features: int) -> list[Fraction]:

@@ -10,7 +10,6 @@ from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers
 from qrf_conformance.verdict import CORE, Fault, Standard
 
 Predict = Callable[[Floats], Any]
-FALSE_ALARM = 1e-9
 
 
 def assert_permutations(
@@ -36,26 +35,6 @@ def assert_permutations(
             source = int(permutations[repeat, row])
             message = f"in repeat {repeat}, row {row} takes row {source}, of another date"
             raise Fault("PRM-within-date", message, rows=[row])
-
-
-def assert_frequencies(
-    counts: ArrayLike, trials: int, chance: float, what: str, clause: str
-) -> None:
-    """Each count is a plausible number of successes in `trials` tries, at this chance of success.
-
-    By Chernoff's bound, which also holds for draws without replacement, a sound source of
-    randomness fails with probability below `FALSE_ALARM`.
-    """
-    shares = np.clip(np.ravel(counts) / trials, 1e-15, 1 - 1e-15)
-    divergence = shares * np.log(shares / chance) + (1 - shares) * np.log(
-        (1 - shares) / (1 - chance)
-    )
-    worst = np.argmax(divergence)
-    if not trials * divergence[worst] <= np.log(2 * len(shares) / FALSE_ALARM):
-        message = f"the draws are not uniform and independent: over {trials} tries, {what}"
-        raise Fault(
-            clause, message, expected=trials * chance, actual=float(np.ravel(counts)[worst])
-        )
 
 
 def read_importance(answer: Any, n_groups: int, n_repeats: int) -> tuple[Floats, Floats]:

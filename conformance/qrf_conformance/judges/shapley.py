@@ -33,7 +33,7 @@ def assert_shapley_values(
     _assert_values(
         answer,
         _from_worth(worth.reshape(len(X), -1)),
-        _tolerance(len(known) + len(background), scale.max(), standard),
+        shapley_tolerance(len(known) + len(background), scale.max(), standard),
         "SHP-formula" if len(background) == 1 else "SHP-interventional",
     )
 
@@ -56,7 +56,7 @@ def assert_conditional_shapley_values(
         partial[row] = matches @ of_background / matches.sum(axis=1)
     worth[:, :-1] = partial[row_of.ravel()]
     scale = max(np.abs(of_background).max(), np.abs(worth).max())
-    tolerance = _tolerance(len(known) + len(background), scale, standard)
+    tolerance = shapley_tolerance(len(known) + len(background), scale, standard)
     _assert_values(answer, _from_worth(worth), tolerance, "SHP-conditional")
 
 
@@ -82,14 +82,15 @@ def assert_tree_shapley_values(
             expected[:, list(box)] += share * value * _box_values(box, X, background)
         terms += len(leaves)
         scale += share * max(abs(value) for value, _ in leaves)
-    _assert_values(answer, expected, _tolerance(terms, scale, standard), "SHP-trees")
+    _assert_values(answer, expected, shapley_tolerance(terms, scale, standard), "SHP-trees")
 
 
 def _tables(X: ArrayLike, background: ArrayLike) -> tuple[Floats, Floats]:
     return np.asarray(X, dtype=np.float64), np.atleast_2d(np.asarray(background, dtype=np.float64))
 
 
-def _tolerance(terms: int, scale: float, standard: Standard) -> float:
+def shapley_tolerance(terms: int, scale: float, standard: Standard) -> float:
+    """The rounding allowed in a sum of this many terms, from predictions of at most this size."""
     return 4 * (terms + 16) * standard.roundoff * float(scale)
 
 

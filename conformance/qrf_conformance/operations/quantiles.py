@@ -1,5 +1,7 @@
 """The operations of spec/quantiles.md."""
 
+from typing import Any
+
 import numpy as np
 
 from qrf_conformance.judges.forest_quantiles import (
@@ -19,6 +21,11 @@ def _levels_for_each_row(arguments: Arguments) -> Kind:
     return floats(1 + np.ndim(arguments["quantiles"]))
 
 
+def weighted_mean(answer: Any, arguments: Arguments) -> Any:
+    """Each query's weighted mean of column 0 of X_train, which stands in for the targets."""
+    return answer @ arguments["X_train"][:, 0]
+
+
 WEIGHTED_QUANTILE = Operation(
     name="weighted_quantile",
     required={"values": VECTOR, "weights": VECTOR, "quantiles": LEVELS},
@@ -31,6 +38,7 @@ LEAF_WEIGHTS = Operation(
     optional=WEIGHTING,
     result=MATRIX,
     judge=assert_leaf_weights,
+    derived={"weighted_mean": weighted_mean},
 )
 FOREST_QUANTILES = Operation(
     name="forest_quantiles",

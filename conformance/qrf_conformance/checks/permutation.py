@@ -1,0 +1,155 @@
+"""Permutation importance under given permutations."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.scenarios import refuses_each
+from qrf_conformance.exact import permutation as exact
+from qrf_conformance.exact.shapley import exact_model
+from qrf_conformance.judges.permutation import assert_unread
+from qrf_conformance.judges.trees import assert_near
+from qrf_conformance.models import Booster, Model, polynomial
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies.explanations import (
+    Shuffle,
+    interactions,
+    near_one,
+    scaled,
+    shuffles,
+    within_dates,
+)
+from qrf_conformance.strategies.tree_shapes import boxes, points
+
+IMPORTANCE = ["permutation_importance"]
+CLAUSES = [
+    "PRM-importance",
+    "PRM-groups",
+    "PRM-within-date",
+    "PRM-repeats",
+    "PRM-loss",
+    "PRM-unread",
+]
+
+
+def _ask(port: Port, case: Shuffle, **more: Any) -> Any:
+    return port.permutation_importance(**case._asdict(), **more)
+
+
+def _random(rng: Generator, n_rows: int, n_features: int = 3, n_repeats: int = 2) -> Shuffle:
+    X = near_one(rng, n_rows, n_features)
+    model = interactions(rng, min(n_features, 5))
+    if n_features > 5:
+        model = polynomial(*((rng.normal(), [j]) for j in (0, 3, n_features - 2, n_features - 1)))
+    orders = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
+    return Shuffle(model, X, model(X) + rng.normal(size=n_rows), orders)
+
+
+@check("permutation-importance-exact", clauses=CLAUSES, operations=IMPORTANCE, given=shuffles())
+def agrees_with_fractions(port: Port, case: Shuffle) -> None:
+    answer, model = _ask(port, case), exact_model(case.predict.kind, case.predict.content)
+    X, y = [list(map(Fraction, row)) for row in case.X], list(map(Fraction, case.y))
+    loss, groups = case.loss or "mse", case.groups or [[j] for j in range(case.X.shape[1])]
+    rises = [
+        [float(exact.importance(model, X, y, group, p, loss)) for p in case.permutations]
+        for group in groups
+    ]
+    play = 256 * port.standard.roundoff * (1 + answer.baseline + np.abs(rises).max())
+    name = "by exact arithmetic, the rise"
+    assert_near(answer.importances, rises, play, name, "PRM-importance", "group", "repeat")
+
+
+@check("permutation-importance-options", clauses=CLAUSES, operations=IMPORTANCE)
+def options(port: Port, rng: Generator) -> None:
+    for n_rows in (1, 7, 37):
+        case, dates = _random(rng, n_rows, 4, 3), rng.integers(0, 3, n_rows)
+        for loss in ("mse", "mae"):
+            _ask(port, case._replace(loss=loss))
+            # Targets that one shuffle predicts better make an importance negative.
+            _ask(port, case._replace(loss=loss, y=case.predict(case.X[case.permutations[0]])))
+        _ask(port, case._replace(y=case.predict(case.X)))
+        _ask(port, case._replace(groups=[[3], [1]]))
+        _ask(port, case._replace(groups=[[3, 0], [1, 2, 3], [3, 0], [0, 1, 2, 3], [2]]))
+        _ask(port, case._replace(dates=dates, permutations=within_dates(case.permutations, dates)))
+        _ask(port, case._replace(permutations=case.permutations[[0, 0, 1, 2]]), n_repeats=2)
+
+
+@check(
+    "permutation-importance-unread", clauses=["PRM-unread", "PRM-importance"], operations=IMPORTANCE
+)
+def unread(port: Port, rng: Generator) -> None:
+    for n_rows in (5, 37, 1031):
+        trees, case = [boxes(rng, 3, 2) for _ in range(3)], _random(rng, n_rows)
+        X = np.column_stack([points(rng, n_rows, 2), case.y, case.X[:, 0]])
+        line = polynomial((0.01, [0]), (-0.003, [1]))
+        for model in (
+            line,
+            Model("tree", trees[0]),
+            Model("forest", trees),
+            Model("booster", Booster(0.5, trees)),
+        ):
+            given = case._replace(predict=model, X=X, groups=[[0], [2], [1], [3], [2, 3]])
+            _ask(port, given._replace(loss="mae" if model is line else None))
+            drawn = _ask(
+                port, given._replace(permutations=None), random_state=int(rng.integers(2**31))
+            )
+            assert_unread(drawn.importances, [1, 3, 4])
+
+
+@check("permutation-importance-large", clauses=CLAUSES, operations=IMPORTANCE)
+def large(port: Port, rng: Generator) -> None:
+    for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (131, 3, 7), (1031, 3, 2), (4099, 2, 2)):
+        _ask(port, _random(rng, *shape))
+    _ask(port, _random(rng, 19, 70)._replace(groups=[list(range(69)), [69, 3], [68]]))
+    case, dates = _random(rng, 1031), rng.integers(0, 300, 1031)
+    permutations = within_dates(case.permutations, dates)
+    _ask(port, case._replace(dates=dates, permutations=permutations, groups=[[2, 0]], loss="mae"))
+    case = _random(rng, 70_001, 2, 1)
+    # The last rows carry much of the loss, in case they are dropped.
+    _ask(
+        port,
+        case._replace(
+            X=np.round(8 * case.X) / 8, y=np.round(case.y) + 300 * (np.arange(70_001) > 69_990)
+        ),
+    )
+
+
+@check("permutation-importance-units", clauses=["NUM-scale"], operations=IMPORTANCE)
+def units(port: Port, rng: Generator) -> None:
+    case = _random(rng, 19)
+    _ask(port, case)
+    with under("NUM-scale"):
+        for factor in (1e-12, 1e12):
+            _ask(port, case._replace(predict=scaled(case.predict, factor), y=case.y * factor))
+        offset = port.standard.roundoff**-0.4
+        raised = polynomial((1, [0]), (2, [1, 2]), (offset, []))
+        _ask(port, case._replace(predict=raised, y=case.y + offset))
+
+
+@check(
+    "permutation-importance-refusals",
+    clauses=["NUM-refusal"],
+    operations=IMPORTANCE,
+    level="strict",
+)
+def refusals(port: Port, _: Generator) -> None:
+    valid = {
+        "predict": polynomial((1, [0])),
+        "X": [[0, 1], [1, 1], [2, 1]],
+        "y": [0, 1, 2],
+        "random_state": 0,
+    }
+    changes: list[dict[str, Any]] = [
+        *({"X": [[0, 1], [1, bad], [2, 1]]} for bad in (np.nan, np.inf)),
+        *({"y": bad} for bad in ([0], [0, 1], [0, np.nan, 2], [0, np.inf, 2])),
+        *({"groups": bad} for bad in ([[2]], [[-1]], [[0], []], [])),
+        *({"permutations": [bad]} for bad in ([0, 0, 1], [1, 0], [1, 2, 3], [0, 1, -1])),
+        {"permutations": [[1, 2, 0]], "dates": [5, 5, 6]},
+        {"dates": [5, 5]},
+        {"n_repeats": 0},
+        {"loss": "rmse"},
+    ]
+    refuses_each(port, "permutation_importance", valid, changes)

@@ -1,0 +1,208 @@
+"""A port's own permutations, seen directly or through the importances that they cause.
+
+No check here judges 1,000 counts, so none raises a false alarm with probability over 1e-9.
+"""
+
+from itertools import permutations, product
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.judges.permutation import assert_permutations
+from qrf_conformance.judges.randomness import assert_frequency
+from qrf_conformance.judges.trees import Flags
+from qrf_conformance.models import polynomial
+from qrf_conformance.port import Port
+from qrf_conformance.verdict import Fault
+
+DRAW, IMPORTANCE = "draw_permutations", "permutation_importance"
+FIRST_COLUMN = polynomial((1, [0]))
+ORDERS = np.array(list(permutations(range(4))))
+
+
+def _seed(rng: Generator) -> int:
+    return int(rng.integers(2**31))
+
+
+def _clause(dates: Any) -> str:
+    return "PRM-repeats" if dates is None else "PRM-within-date"
+
+
+def _calendars(rng: Generator, codes: Any) -> list[Any]:
+    """The same dates as integers, as integers that float32 would merge, and as ISO strings."""
+    days = rng.permutation(codes.max() + 1)[codes]
+    return [days - 1, 1_700_000_000_000 + days, (np.datetime64("2024-02-27") + days).astype(str)]
+
+
+def _orders_of_four(port: Port, operation: str, n_repeats: int, dates: Any, seed: int) -> Any:
+    """Permutations of four rows. Under these targets each one has an importance of its own."""
+    if operation == DRAW:
+        return port.draw_permutations(4, n_repeats, dates=dates, seed=seed)
+    x, y = np.arange(4.0), np.array([0.0, 1, 4, 16])
+    answer = port.permutation_importance(
+        FIRST_COLUMN, x[:, None], y, dates=dates, n_repeats=n_repeats, random_state=seed
+    )
+    rises = ((x[ORDERS] - y) ** 2 - (x - y) ** 2).mean(axis=1)
+    distance = np.abs(answer.importances.T - rises)
+    if (worst := distance.min(axis=1)).max() > 2**14 * port.standard.roundoff:
+        actual = answer.importances[0, worst.argmax()]
+        raise Fault("PRM-importance", "no permutation of the rows gives this rise", actual=actual)
+    drawn = ORDERS[distance.argmin(axis=1)]
+    assert_permutations(drawn, 4, n_repeats, dates=dates)
+    return drawn
+
+
+def _moved(port: Port, source: Flags, target: Flags, n_repeats: int, dates: Any, seed: int) -> Any:
+    """For each repeat, how many `target` rows took their value from a `source` row."""
+    answer = port.permutation_importance(
+        FIRST_COLUMN, source[:, None], target, dates=dates, n_repeats=n_repeats, random_state=seed
+    )
+    # The loss counts the rows where prediction and target differ.
+    differing = (answer.baseline + answer.importances[0]) * len(source)
+    return np.clip((source.sum() + target.sum() - differing) / 2, 0, target.sum())
+
+
+@check(
+    "draw-permutations-within-dates",
+    clauses=["PRM-within-date", "PRM-repeats"],
+    operations=[DRAW],
+    given=st.tuples(st.lists(st.integers(-1, 2), min_size=1, max_size=9), st.integers(0, 99)),
+)
+def stay_inside_their_date(port: Port, case: tuple[list[int], int]) -> None:
+    dates, seed = case
+    port.draw_permutations(len(dates), 3, dates=dates, seed=seed)
+
+
+@for_each(
+    [DRAW, IMPORTANCE], "uniform", clauses=["PRM-repeats", "PRM-within-date", "PRM-importance"]
+)
+def uniform(port: Port, operation: str, rng: Generator) -> None:
+    many = 30_000 if operation == DRAW else 1400
+    plans = [(None, many), ([7, 3, 7, 7], many // 3), ([0, 1, 0, 1], many // 3)]
+    for dates, n_repeats in plans:
+        drawn = _orders_of_four(port, operation, n_repeats, dates, _seed(rng))
+        date = np.array(dates or [0] * 4)
+        possible = ORDERS[(date[ORDERS] == date).all(axis=1)]
+        chance, clause = 1 / len(possible), _clause(dates)
+        for order in possible:
+            count = (drawn == order).all(axis=1).sum()
+            assert_frequency(count, n_repeats, chance, clause, f"{order.tolist()} was drawn")
+        for lag in (1, 2, 5, 16, 256):
+            again = (drawn[lag:] == drawn[:-lag]).all(axis=1)
+            event = f"a permutation came again {lag} repeats later"
+            assert_frequency(again.sum(), len(again), chance, "PRM-repeats", event)
+
+
+@for_each([DRAW, IMPORTANCE], "seeded", clauses=["PRM-repeats"])
+def seeded(port: Port, operation: str, rng: Generator) -> None:
+    for seed in (0, _seed(rng)):
+        first, again, other = (
+            _orders_of_four(port, operation, 19, None, s) for s in (seed, seed, seed + 1)
+        )
+        if not np.array_equal(first, again):
+            raise Fault(
+                "PRM-repeats", "the same seed gives other draws", expected=first, actual=again
+            )
+        if np.array_equal(first, other):
+            raise Fault("PRM-repeats", "another seed gives the same draws", actual=other)
+
+
+@check("draw-permutations-large", clauses=["PRM-repeats", "PRM-within-date"], operations=[DRAW])
+def large_draws(port: Port, rng: Generator) -> None:
+    port.draw_permutations(1, 1)
+    for n_rows, n_repeats in ((19, 521), (263, 67), (1031, 37), (70_001, 2)):
+        drawn = port.draw_permutations(n_rows, n_repeats, seed=_seed(rng))
+        quarter = 4 * np.arange(n_rows) // n_rows
+        for target, source in product(range(4), repeat=2):
+            taken = quarter[drawn[:, quarter == target]] == source
+            event = f"a row of quarter {target} took from quarter {source}"
+            assert_frequency(
+                taken.sum(), taken.size, (quarter == source).mean(), "PRM-repeats", event
+            )
+    for n_dates, size in ((3, 350), (263, 4), (1031, 2)):
+        codes = rng.permutation(np.arange(n_dates * size) % n_dates)
+        first_half = codes.argsort(kind="stable").argsort() % size < size // 2
+        for dates in _calendars(rng, codes):
+            stayed = first_half[
+                port.draw_permutations(len(codes), 3, dates=dates, seed=_seed(rng))[:, first_half]
+            ]
+            event = "a row in the first half of its date took from that half"
+            assert_frequency(stayed.sum(), stayed.size, 0.5, "PRM-within-date", event)
+    port.draw_permutations(70_001, 1, dates=rng.permutation(70_001) % 66_000, seed=_seed(rng))
+
+
+@check(
+    "permutation-importance-large-draws",
+    clauses=["PRM-repeats", "PRM-within-date"],
+    operations=[IMPORTANCE],
+)
+def large_draws_of_importance(port: Port, rng: Generator) -> None:
+    quarter = np.arange(520) // 130
+    for target, source in ((0, 0), (0, 1), (1, 0), (0, 3), (3, 0), (2, 3), (3, 2), (3, 3)):
+        moved = _moved(port, quarter == source, quarter == target, 131, None, _seed(rng))
+        event = f"a row of quarter {target} took from quarter {source}"
+        assert_frequency(moved.sum(), 130 * 131, 0.25, "PRM-repeats", event)
+    last = np.arange(70_001) >= 65_536
+    moved = _moved(port, last, last, 1, None, _seed(rng))
+    assert_frequency(moved.sum(), last.sum(), last.mean(), "PRM-repeats", "a last row stayed last")
+
+    for n_dates, size in ((3, 350), (263, 4)):
+        codes = rng.permutation(np.arange(n_dates * size) % n_dates)
+        first_half = codes.argsort(kind="stable").argsort() % size < size // 2
+        for dates in _calendars(rng, codes):
+            stayed = _moved(port, first_half, first_half, 3, dates, _seed(rng))
+            event = "a row in the first half of its date took from that half"
+            assert_frequency(stayed.sum(), 3 * first_half.sum(), 0.5, "PRM-within-date", event)
+            answer = port.permutation_importance(
+                FIRST_COLUMN, codes[:, None], codes, dates=dates, random_state=_seed(rng)
+            )
+            if answer.importances.any():
+                message = "shuffling a column that is constant within each date changed the loss"
+                raise Fault("PRM-within-date", message, expected=0, actual=answer.importances)
+
+
+@check(
+    "permutation-importance-drawn-groups",
+    clauses=["PRM-groups", "PRM-importance"],
+    operations=[IMPORTANCE],
+)
+def drawn_groups(port: Port, rng: Generator) -> None:
+    twins = polynomial((1, [0]), (-1, [2]))
+    for n_rows in (38, 1032):
+        x = rng.permutation(n_rows) % 2
+        X, y = np.column_stack([x, x, x]), np.zeros(n_rows)
+        for dates in (None, np.arange(n_rows) // n_rows + 7):
+            together, first, last = port.permutation_importance(
+                twins,
+                X,
+                y,
+                groups=[[2, 0], [0], [2]],
+                dates=dates,
+                n_repeats=9,
+                random_state=_seed(rng),
+            ).importances
+            if together.any():
+                message = "twin columns that cancel did not take the same permutation"
+                raise Fault("PRM-groups", message, expected=0, actual=together)
+            for alone in (first, last):
+                event = "a row holding 1 took a 0 in one column only"
+                assert_frequency(
+                    alone.sum() * n_rows / 2, 9 * n_rows / 2, 0.5, "PRM-importance", event
+                )
+
+
+@check("draw-permutations-refusals", clauses=["NUM-refusal"], operations=[DRAW], level="strict")
+def refusals(port: Port, _: Generator) -> None:
+    changes: list[dict[str, Any]] = [
+        {"n_rows": 0},
+        {"n_rows": -1},
+        {"n_repeats": 0},
+        {"n_repeats": -1},
+        {"dates": [5, 5]},
+        {"dates": [5, 5, 6, 6]},
+    ]
+    refuses_each(port, DRAW, {"n_rows": 3, "n_repeats": 2}, changes)

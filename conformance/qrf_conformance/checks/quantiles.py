@@ -1,0 +1,200 @@
+"""The quantile of weighted values: on its own, and as the last step of a forest's quantiles."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.exact import quantiles as exact
+from qrf_conformance.judges.trees import Floats
+from qrf_conformance.operations import all_operations
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies import quantile_inputs as seeded
+from qrf_conformance.strategies.quantile_inputs import Filled, Weighted
+from qrf_conformance.strategies.quantiles import DENOMINATORS, weighted_values
+from qrf_conformance.verdict import Fault, Standard
+
+ALONE = ["weighted_quantile"]
+EVERYWHERE = ["weighted_quantile", "forest_quantiles", "out_of_bag_quantiles"]
+CLAUSES = ["QNT-inverse-cdf", "QNT-end-levels", "QNT-levels"]
+BAD_LEVELS = [{"quantiles": q} for q in (-0.01, 1.01, 95, np.nan, [0.5, 2], [0.5, np.nan], [])]
+
+
+def ask_forest(port: Port, operation: str, case: Filled) -> Any:
+    """The judged answer of one of the three forest operations."""
+    given = case._asdict() | {"quantiles": case.levels}
+    takes = all_operations()[operation].kinds
+    return port.judged(operation, **{name: given[name] for name in takes})
+
+
+def ask(port: Port, operation: str, case: Weighted) -> Any:
+    """The judged quantiles of the values; a forest holds them in its only leaf."""
+    if operation == "weighted_quantile":
+        return port.weighted_quantile(*case)
+    own_weight = case.weights.max() if operation == "out_of_bag_quantiles" else 0
+    return ask_forest(port, operation, seeded.as_one_leaf(case, own_weight))[0]
+
+
+def exact_bounds(
+    quantile: Callable[[Fraction], Any], level: float, standard: Standard
+) -> tuple[Any, Any]:
+    """The least and greatest right answer at a level drawn by the strategies of this chapter."""
+    meant = Fraction(level).limit_denominator(max(DENOMINATORS))
+    is_sharp = standard.strict and standard.precision == "float64"
+    play = Fraction(0 if is_sharp else 2e-12 + 256 * standard.roundoff)
+    return quantile(max(meant - play, Fraction(0))), quantile(min(meant + play, Fraction(1)))
+
+
+def assert_never_crossing(answer: Floats, levels: Floats, play: float = 0) -> None:
+    """Along the last axis, a higher level has no lower quantile, and equal levels agree."""
+    falls = answer[..., :, None] > answer[..., None, :] + play
+    if (falls & (levels[:, None] <= levels)).any():
+        raise Fault("QNT-levels", "the quantiles cross", actual=answer)
+
+
+def _agrees_with_fractions(port: Port, case: Weighted) -> None:
+    answer = port.weighted_quantile(*case)
+    assert_never_crossing(answer, case.levels)
+    values, weights = list(map(Fraction, case.values)), list(map(Fraction, case.weights))
+    quantile = partial(exact.weighted_quantile, values, weights)
+    for level, found in zip(case.levels, answer, strict=True):
+        least, most = exact_bounds(quantile, level, port.standard)
+        if not least <= found <= most:
+            message = f"the quantile at level {level} differs from exact arithmetic"
+            raise Fault("QNT-inverse-cdf", message, expected=float(least), actual=found)
+
+
+@check(
+    "weighted-quantile-exact",
+    clauses=[*CLAUSES, "NUM-steps"],
+    operations=ALONE,
+    given=weighted_values(),
+    examples=60,
+)
+def agrees_with_fractions(port: Port, case: Weighted) -> None:
+    _agrees_with_fractions(port, case)
+
+
+@check(
+    "weighted-quantile-exact-strict",
+    clauses=["NUM-steps", *CLAUSES],
+    operations=ALONE,
+    level="strict",
+    given=weighted_values(),
+)
+def agrees_with_fractions_on_steps(port: Port, case: Weighted) -> None:
+    _agrees_with_fractions(port, case)
+
+
+@check(
+    "weighted-quantile-invariance",
+    clauses=CLAUSES,
+    operations=ALONE,
+    given=weighted_values(),
+    examples=20,
+)
+def invariance(port: Port, case: Weighted) -> None:
+    values, weights, levels = case
+    levels = (16 * levels + 1) / 19.01  # clear of every step, where rounding could decide
+    answer = port.weighted_quantile(values, weights, levels)
+    changed = {
+        "reversing the rows": port.weighted_quantile(values[::-1], weights[::-1], levels),
+        "rescaling the weights": port.weighted_quantile(values, 0.3 * weights, levels),
+        "adding rows of zero weight": port.weighted_quantile(
+            [-9, *values, 9], [0, *weights, 0], levels
+        ),
+        "rescaling the values": (port.weighted_quantile(4 * values + 3, weights, levels) - 3) / 4,
+        "asking one level at a time": [port.weighted_quantile(values, weights, q) for q in levels],
+    }
+    for change, other in changed.items():
+        if not np.array_equal(other, answer):
+            raise Fault(
+                "QNT-inverse-cdf", f"{change} changes the answer", expected=answer, actual=other
+            )
+
+
+@for_each(EVERYWHERE, "beside-steps", clauses=[*CLAUSES, "QNT-out-of-bag"])
+def beside_steps(port: Port, operation: str, rng: Generator) -> None:
+    roundoff = port.standard.roundoff
+    for case in seeded.barely_different(rng, roundoff):
+        ask(port, operation, case)
+    for size in (2, 5, 11, 19, 37, 67, 131, 263, 521) if operation in ALONE else (5, 263):
+        for case in seeded.weighted_of_size(rng, size, roundoff):
+            ask(port, operation, case)
+
+
+@check("weighted-quantile-large", clauses=CLAUSES, operations=ALONE)
+def large(port: Port, rng: Generator) -> None:
+    for size in (1024, 1031, 4099, 16_411, 70_001):
+        for case in seeded.weighted_of_size(rng, size, port.standard.roundoff):
+            port.weighted_quantile(*case)
+    for size, n_levels in ((1, 4), (7, 19), (263, 263), (37, 1031), (5, 70_001)):
+        levels = seeded.mixed_levels(rng, n_levels)
+        port.weighted_quantile(rng.normal(size=size), 1 - rng.random(size), levels)
+    values, weights = rng.normal(size=1031), rng.random(1031)
+    for level in (0, 0.5, 1, rng.random(), [rng.random()], np.arange(1, 20) / 20):
+        port.weighted_quantile(values, weights, level)
+
+
+@for_each(EVERYWHERE, "powers-of-two", clauses=["NUM-steps"])
+def powers_of_two(port: Port, operation: str, rng: Generator) -> None:
+    for size in (2, 3, 11, 37, 263, 1031, 4099, *([70_001] if operation in ALONE else [])):
+        case = seeded.powers_of_two(rng, size)
+        for weights in (case.weights, case.weights / case.weights.sum())[: 1 + (size < 2000)]:
+            with under("NUM-steps"):
+                ask(port, operation, case._replace(weights=weights))
+
+
+@for_each(EVERYWHERE, "units", clauses=["NUM-scale"])
+def units(port: Port, operation: str, rng: Generator) -> None:
+    factors = (1e-25, 1e-9, 1e25) if port.standard.precision == "float32" else (1e-60, 1e-9, 1e60)
+    _in_other_units(port, operation, rng, factors)
+
+
+@for_each(EVERYWHERE, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
+def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
+    _in_other_units(port, operation, rng, (1e-300, 1e300))
+    with under("NUM-scale"):
+        ask(
+            port, operation, Weighted(np.arange(3.0), np.array([1e-99, 1, 1e-99]), np.array([0, 1]))
+        )
+
+
+def _in_other_units(port: Port, operation: str, rng: Generator, factors: tuple[float, ...]) -> None:
+    case = Weighted(rng.normal(size=19), rng.random(19), seeded.mixed_levels(rng, 19))
+    ask(port, operation, case)
+    with under("NUM-scale"):
+        for factor in factors:
+            ask(port, operation, case._replace(values=case.values * factor))
+            ask(port, operation, case._replace(weights=case.weights * factor))
+        ask(port, operation, case._replace(values=case.values + port.standard.roundoff**-0.6))
+
+
+@for_each(EVERYWHERE, "decimal-steps", clauses=["NUM-steps"], level="strict", needs=["float64"])
+def decimal_steps(port: Port, operation: str, rng: Generator) -> None:
+    for case in seeded.decimal_steps(rng):
+        if operation in ALONE or len(case.values) < 30:
+            with under("NUM-steps"):
+                ask(port, operation, case)
+
+
+@for_each(EVERYWHERE, "running-sum", clauses=["NUM-running-sum"], level="strict", needs=["float64"])
+def running_sum(port: Port, operation: str, _: Generator) -> None:
+    with under("NUM-running-sum"):
+        ask(port, operation, seeded.drifting_sum())
+
+
+@check("weighted-quantile-refusals", clauses=["NUM-refusal"], operations=ALONE, level="strict")
+def refusals(port: Port, _: Generator) -> None:
+    valid = {"values": [1, 2, 3], "weights": [1, 0, 1], "quantiles": 0.25}
+    changes: list[dict[str, Any]] = [{"values": [], "weights": []}, *BAD_LEVELS]
+    changes += [{"values": v} for v in ([1, 2], [1, np.nan, 3], [1, 2, np.inf], [-np.inf, 2, 3])]
+    changes += [
+        {"weights": w} for w in ([1], [1, 1], [0, 0, 0], [2, -1, 2], [1, np.nan, 1], [1, np.inf, 1])
+    ]
+    refuses_each(port, "weighted_quantile", valid, changes)

@@ -1,0 +1,275 @@
+"""Shapley values: interventional, conditional, and interventional for trees."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.checks import check
+from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.exact import shapley as exact
+from qrf_conformance.judges.shapley import shapley_tolerance
+from qrf_conformance.judges.trees import Floats, assert_near, numbers_of
+from qrf_conformance.models import Booster, Model, Tree, polynomial
+from qrf_conformance.operations import all_operations
+from qrf_conformance.port import Port, under
+from qrf_conformance.strategies.explanations import (
+    Explanation,
+    explanations,
+    interactions,
+    near_one,
+    scaled,
+)
+from qrf_conformance.strategies.tree_shapes import boxes, deep, ladder, on_thresholds, points
+
+ANY_MODEL, CONDITIONAL, TREES = (
+    "shapley_values",
+    "conditional_shapley_values",
+    "tree_shapley_values",
+)
+ALL = [ANY_MODEL, CONDITIONAL, TREES]
+CLAUSES = {
+    ANY_MODEL: ["SHP-interventional", "SHP-formula"],
+    CONDITIONAL: ["SHP-conditional"],
+    TREES: ["SHP-trees"],
+}
+
+
+def _answerable(operation: str, case: Explanation) -> Explanation:
+    """Conditional values exist once the background holds the rows to explain."""
+    if operation != CONDITIONAL:
+        return case
+    return case._replace(background=np.vstack([case.background, np.unique(case.X, axis=0)]))
+
+
+def _agrees_with_fractions(port: Port, operation: str, case: Explanation) -> None:
+    case = _answerable(operation, case)
+    answer, model = (
+        port.judged(operation, *case),
+        exact.exact_model(case.model.kind, case.model.content),
+    )
+    X, background = ([list(map(Fraction, row)) for row in table] for table in case[1:])
+    game = exact.conditional if operation == CONDITIONAL else exact.interventional
+    expected = [
+        list(map(float, exact.shapley_values(game(model, x, background), len(x)))) for x in X
+    ]
+    largest = 3 * 3 * 7**3 if case.model.kind == "polynomial" else 3 * 5  # of any drawn model
+    play, name = shapley_tolerance(32, largest, port.standard), "by exact arithmetic, the value"
+    assert_near(answer, expected, play, name, CLAUSES[operation][0], "rows", "feature")
+
+
+@for_each([ANY_MODEL, CONDITIONAL], "exact", clauses=CLAUSES, given=explanations(), examples=30)
+def agrees_with_fractions(port: Port, operation: str, case: Explanation) -> None:
+    _agrees_with_fractions(port, operation, case)
+
+
+@for_each([TREES], "exact", clauses=CLAUSES, given=explanations(trees_only=True), examples=30)
+def trees_agree_with_fractions(port: Port, operation: str, case: Explanation) -> None:
+    _agrees_with_fractions(port, operation, case)
+
+
+@for_each(ALL, "axioms", clauses=["SHP-axioms"], given=explanations(trees_only=True), examples=12)
+def axioms(port: Port, operation: str, case: Explanation) -> None:
+    model, X, background = _answerable(operation, case)
+    first = {"tree": [model.content], "forest": model.content}.get(
+        model.kind
+    ) or model.content.trees
+    # Two more columns: a twin of column 0, which the second model reads in its place, and a dummy.
+    twin, dummy = X.shape[1], X.shape[1] + 1
+    second = [t._replace(feature=np.where(t.feature == 0, twin, t.feature)) for t in first]
+    X, background = (
+        np.column_stack([rows, rows[:, 0], np.ones(len(rows))]) for rows in (X, background)
+    )
+    if operation != CONDITIONAL:  # there, a column that is never read can still inform
+        X[:, dummy] = 2
+
+    def explain(trees: list[Tree]) -> Floats:
+        answer = port.unjudged(operation, Model("booster", Booster(1, trees)), X, background)
+        return numbers_of(answer, X.shape, "the answer", "SHP-axioms")
+
+    apart, values = explain(first) + explain(second), explain(first + second)
+    both = Model("booster", Booster(1, first + second))
+    largest = 1 + 2 * sum(np.abs(tree.value).max() for tree in first)
+    play = X.shape[1] * shapley_tolerance(2 ** X.shape[1] + 32, largest, port.standard)
+    for name, found, expected in (
+        (
+            "efficiency: the sum of a row's values",
+            values.sum(axis=1),
+            both(X) - both(background).mean(),
+        ),
+        ("symmetry: the value of column 0's twin", values[:, twin], values[:, 0]),
+        ("dummy: the value of the last column", values[:, dummy], np.zeros(len(X))),
+        ("linearity: the value for a sum of models", values, apart),
+    ):
+        assert_near(found, expected, play, name, "SHP-axioms", "rows", "feature")
+
+
+@check("shapley-values-many-features", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
+def many_features(port: Port, rng: Generator) -> None:
+    sizes = [(p, m) for p in (1, 2, 3, 4, 5, 6) for m in (1, 3)] + [
+        (7, 1),
+        (9, 2),
+        (11, 1),
+        (13, 1),
+    ]
+    for n_features, n_background in sizes:
+        X = near_one(rng, 3 if n_features < 7 else 1, n_features)
+        port.shapley_values(
+            interactions(rng, n_features), X, near_one(rng, n_background, n_features)
+        )
+
+
+@check("shapley-values-many-rows", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
+def many_rows(port: Port, rng: Generator) -> None:
+    sizes = (
+        (19, 19, 3),
+        (67, 2, 4),
+        (263, 2, 3),
+        (1031, 1, 3),
+        (3, 131, 4),
+        (2, 1031, 3),
+        (1, 4099, 3),
+    )
+    for n_rows, n_background, n_features in sizes:
+        X, background = (near_one(rng, n, n_features) for n in (n_rows, n_background))
+        port.shapley_values(interactions(rng, n_features), X, background)
+    port.shapley_values(polynomial((1, [0, 0])), points(rng, 66_001, 1), [[3]])
+    drifting = points(rng, 66_001, 2) + np.arange(66_001)[:, None] // 64
+    port.shapley_values(polynomial((1, [0, 1])), [[5, -700]], drifting)
+
+
+@for_each([ANY_MODEL, TREES], "repeated-rows", clauses=CLAUSES)
+def repeated_rows(port: Port, operation: str, rng: Generator) -> None:
+    rows = points(rng, 5, 4)
+    rows[1:3, :2], rows[3] = rows[0, :2], 0
+    tree = Model("tree", boxes(rng, 5, 4, stop=0))
+    for model in [tree] if operation == TREES else [tree, interactions(rng, 4)]:
+        for background in ([0, 0, 0, 1, 4], [0], [3], [2, 2]):
+            port.judged(operation, model, rows[[4, 0, 1, 0, 2, 3]], rows[background])
+        # Features that barely differ from the background are still players.
+        port.judged(operation, model, rows[:2] * (1 + port.standard.roundoff**0.45), rows[:1])
+
+
+@check("conditional-shapley-values-large", clauses=CLAUSES[CONDITIONAL], operations=[CONDITIONAL])
+def conditional(port: Port, rng: Generator) -> None:
+    sizes = (
+        (5, 19, 3),
+        (3, 263, 5),
+        (1, 37, 9),
+        (1, 9, 13),
+        (263, 37, 3),
+        (2, 4099, 3),
+        (1, 66_001, 2),
+        (66_001, 3, 1),
+    )
+    for n_rows, n_background, n_features in sizes:
+        background = rng.choice([1.25, 1.25, 1.25, -1, 0.5], (n_background, n_features))
+        X = background[rng.integers(n_background, size=n_rows)]
+        port.conditional_shapley_values(interactions(rng, n_features), X, background)
+    close = [1, 1 + 2 * port.standard.roundoff, 0.0, -0.0, 1e-20, 1 / 3]
+    background = np.column_stack([np.resize(close, 36), near_one(rng, 5, 2)[np.arange(36) % 5]])
+    port.conditional_shapley_values(interactions(rng, 3), background[:6], background)
+    point = near_one(rng, 1, 4)  # in no background row, though each part of it is
+    port.conditional_shapley_values(interactions(rng, 4), point, point + np.eye(4))
+
+
+@check("tree-shapley-values-large", clauses=CLAUSES[TREES], operations=[TREES])
+def large_trees(port: Port, rng: Generator) -> None:
+    for n_trees, depth, n_features, n_rows, n_background in (
+        (2, 0, 2, 2, 2),
+        (5, 4, 1, 5, 3),
+        (2, 6, 3, 19, 19),
+        (1, 10, 4, 5, 7),
+        (5, 5, 37, 5, 5),
+        (9, 4, 263, 3, 2),
+        (261, 1, 5, 3, 2),
+        (2, 3, 3, 3, 131),
+        (2, 3, 3, 2, 1031),
+        (2, 3, 3, 1031, 2),
+    ):
+        trees = [boxes(rng, depth, n_features, stop=0.2 * (depth < 6)) for _ in range(n_trees)]
+        X, background = points(rng, n_rows, n_features), points(rng, n_background, n_features)
+        models = [Model("forest", trees), Model("booster", Booster(2.5, trees))]
+        for model in models if n_trees > 1 else [Model("tree", trees[0])]:
+            port.tree_shapley_values(model, X, background)
+    small, many, few = (
+        Model("tree", boxes(rng, 2, 2, stop=0)),
+        points(rng, 66_001, 2),
+        points(rng, 1, 2),
+    )
+    port.tree_shapley_values(small, many, few)
+    port.tree_shapley_values(small, few, many[many[:, 1].argsort()])
+
+
+@check("tree-shapley-values-long-paths", clauses=CLAUSES[TREES], operations=[TREES])
+def long_paths(port: Port, rng: Generator) -> None:
+    for n_features in (9, 19, 37, 70, 200):
+        # Each cut reads a feature of its own, and a row goes on only where it holds a 1.
+        tree = ladder(rng, np.arange(n_features) / 256)
+        feature = np.where(tree.feature < 0, -1, np.round(256 * tree.threshold)).astype(np.int64)
+        half = np.arange(n_features) % 2
+        rows = np.array(
+            [
+                half * 0 + 1,
+                half * 0,
+                half,
+                1 - half,
+                *(rng.random((4, n_features)) > 3 / n_features),
+            ]
+        )
+        port.tree_shapley_values(
+            Model("tree", tree._replace(feature=feature)), rows - 0.125, rows[1:6] - 0.125
+        )
+    [tree], X = deep(rng, 300)
+    port.tree_shapley_values(Model("tree", tree), np.vstack([X[:7], [300]]), X[7:12])
+
+
+@check("tree-shapley-values-thresholds", clauses=CLAUSES[TREES], operations=[TREES])
+def thresholds(port: Port, rng: Generator) -> None:
+    trees, X = next(on_thresholds(rng))
+    port.tree_shapley_values(Model("forest", trees), X, [[0.7]])
+    port.tree_shapley_values(Model("forest", trees), [[0.7]], X)
+
+
+@for_each(ALL, "units", clauses=["NUM-scale"])
+def units(port: Port, operation: str, rng: Generator) -> None:
+    _in_other_units(port, operation, rng, 1e20)
+
+
+@for_each(ALL, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
+def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
+    _in_other_units(port, operation, rng, 1e200)
+
+
+def _in_other_units(port: Port, operation: str, rng: Generator, large: float) -> None:
+    tree = boxes(rng, 4, 3, stop=0)
+    case = _answerable(
+        operation, Explanation(Model("tree", tree), points(rng, 5, 3), points(rng, 7, 3))
+    )
+    port.judged(operation, *case)
+    with under("NUM-scale"):
+        for factor in (large, 1 / large):
+            port.judged(operation, scaled(case.model, factor), case.X, case.background)
+            stretched = Model("tree", tree._replace(threshold=tree.threshold * factor))
+            port.judged(operation, stretched, case.X * factor, case.background * factor)
+        raised = tree._replace(value=tree.value + port.standard.roundoff**-0.5)
+        port.judged(operation, Model("tree", raised), case.X, case.background)
+
+
+@for_each(ALL, "refusals", clauses=["NUM-refusal"], level="strict")
+def refusals(port: Port, operation: str, rng: Generator) -> None:
+    name = next(iter(all_operations()[operation].required))
+    tree = ladder(rng, np.array([0.5]))
+    valid = {name: Model("tree", tree), "X": [[0, 1]], "background": [[0, 1], [1, 1]]}
+    changes: list[dict[str, Any]] = [
+        *({"X": [[0, bad]]} for bad in (np.nan, np.inf)),
+        *({"background": [[0, 1], [bad, 1]]} for bad in (np.nan, -np.inf)),
+        {"background": [[0]]},
+        {"background": [[0, 1, 2]]},
+        {"model": Model("tree", tree._replace(feature=np.where(tree.feature < 0, -1, 2)))},
+        {"model": Model("forest", [])},
+    ]
+    if operation == CONDITIONAL:
+        changes.append({"X": [[0, 2]]})
+    refuses_each(port, operation, valid, changes)
