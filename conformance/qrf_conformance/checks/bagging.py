@@ -24,7 +24,7 @@ from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
 from qrf_conformance.judges.randomness import assert_uniform_draws
 from qrf_conformance.judges.trees import Floats, assert_near, tree_predictions
-from qrf_conformance.models import Tree
+from qrf_conformance.models import Model, Tree
 from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies import tree_shapes as shapes
@@ -59,7 +59,7 @@ def _out_of_bag(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
 
 
 def _first_tree(trees: list[Tree], X: Floats) -> Floats:
-    return tree_predictions(trees[:1], X)[0]  # type: ignore[no-any-return]
+    return Model("tree", trees[0])(X)
 
 
 FOREST_CLAUSES = [*TREE_CLAUSES, "BAG-growth"]
@@ -191,7 +191,7 @@ def draws(port: Port, rng: Generator) -> None:
         port.calls.clear()
         zeros = np.zeros(n_rows)
         answer = port.random_forest(zeros[:, None], zeros, seed=rng.integers(2**31), **given)
-        assert_uniform_draws(answer.bags, given.get("sample_weight"))
+        assert_uniform_draws(answer.bags, uneven if "sample_weight" in given else None)
 
 
 @check("random-forest-seeded-bags", clauses=["BAG-draws"], operations=["random_forest"])

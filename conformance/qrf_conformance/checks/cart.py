@@ -51,7 +51,8 @@ def _grow_tree(port: Port, sample: Sample) -> Any:
 def _split_fitted(split: Any, X: Floats) -> Floats:
     if split is None:
         return np.zeros(len(X))
-    return np.where(X[:, split.feature] <= split.threshold, split.left_value, split.right_value)
+    left = X[:, split.feature] <= split.threshold
+    return np.asarray(np.where(left, split.left_value, split.right_value))
 
 
 def _split_exactly(sample: Sample) -> tuple[Floats, bool]:

@@ -1,4 +1,4 @@
-"""The checks of every operation that finds cuts. A port may offer any one alone, so each gets all."""
+"""The checks of every operation that finds cuts. A port may offer one alone, so each gets all."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -99,7 +99,7 @@ def _weighted(port: Port, rng: Generator) -> Iterator[Sample]:
     span = 13 if is_double(port) else 4
     yield plain._replace(sample_weight=rng.uniform(0.01, 0.99, 41), min_samples_leaf=3)
     yield plain._replace(sample_weight=2 ** rng.uniform(-span, span, 41))
-    yield plain._replace(sample_weight=rng.integers(1, 70_000, 41) * 1.0, min_samples_leaf=4)
+    yield plain._replace(sample_weight=np.ceil(rng.uniform(1, 70_000, 41)), min_samples_leaf=4)
     for sample in (plain._replace(min_samples_leaf=4), sets.ordinary(rng, 1031)):
         weights = np.resize([0.0, 1, 0, 2], len(sample.y))
         yield sample._replace(y=np.where(weights, sample.y, 1e15), sample_weight=weights)

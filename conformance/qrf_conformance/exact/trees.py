@@ -31,7 +31,9 @@ class Cut(NamedTuple):
 def rows_of(X: Table, y: Sequence[Number], weights: Sequence[Number] | None = None) -> list[Row]:
     """The rows of positive weight."""
     given = zip(X, y, [1] * len(y) if weights is None else weights, strict=True)
-    return [Row(tuple(map(Fraction, x)), Fraction(t), Fraction(w)) for x, t, w in given if w > 0]
+    return [
+        Row(tuple(Fraction(v) for v in x), Fraction(t), Fraction(w)) for x, t, w in given if w > 0
+    ]
 
 
 def leaf_value(rows: Sequence[Row], l2: Number = 0) -> Fraction:
@@ -84,7 +86,9 @@ def _is_clear(rows: Sequence[Row], min_samples_leaf: int, l2: Number) -> bool:
     options = {frozenset([frozenset(rows)]): Fraction(0)} if l2 else {}
     for cut in cuts(rows, min_samples_leaf, l2):
         options[frozenset(map(frozenset, sides(rows, cut.feature, cut.threshold)))] = cut.gain
-    margin = sum(row.weight for row in rows) * max(1, max(row.y**2 for row in rows)) / 1000
+    margin = (
+        sum(row.weight for row in rows) * max([Fraction(1)] + [row.y**2 for row in rows]) / 1000
+    )
     ranked = sorted(options.values(), reverse=True)
     return sse(rows) > margin and (len(ranked) < 2 or ranked[0] - ranked[1] > margin)
 
@@ -168,7 +172,8 @@ def boost(
     l2: Number = 0,
 ) -> tuple[Fraction, list[Tree], bool]:
     """The base, the tree of each round, and whether every choice was clear."""
-    base, trees, all_clear = leaf_value(rows), [], True
+    base, all_clear = leaf_value(rows), True
+    trees: list[Tree] = []
     residuals = [row._replace(y=row.y - base) for row in rows]
     for _ in range(n_estimators):
         tree, clear = grow(residuals, max_depth, min_samples_leaf, l2)

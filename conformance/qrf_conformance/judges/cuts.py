@@ -104,7 +104,7 @@ def _gain_clause(growth: Growth, otherwise: str) -> str:
 
 def assert_legal_cuts(growth: Growth) -> None:
     """Each side of each cut holds a row, and as much as the leaf floor asks (CART-legal-cut)."""
-    rules, nodes, count = growth.rules, growth.nodes, growth.summary.count
+    rules, nodes, count = growth.rules, growth.nodes, growth.summary.counted
     slack = growth.floor_slack if rules.floor_counts == "weight" else 0.0
     small = (growth.size == 0) | (count < rules.min_samples_leaf * (1 - slack))
     node = growth.first(growth.inner & (small[nodes.left] | small[nodes.right]))

@@ -72,7 +72,7 @@ class Summary(NamedTuple):
     target_exponent: Floats
     weight_exponent: Floats
     weight: Floats
-    count: Floats  # what the leaf floor counts
+    counted: Floats  # what the leaf floor counts
     least: Floats
     greatest: Floats
     mean: Floats  # G / (H + λ)
@@ -230,11 +230,11 @@ class Growth:
             total = (weight * target).sum(axis=1)
             mean = total / (a + b + l2)
             x = self.X[stack.rows, self.nodes.feature[nodes, None]]
-            table[:, nodes] = Summary(
+            figures = Summary(
                 target_exponent=stack.target_exponent.astype(np.float64),
                 weight_exponent=stack.weight_exponent.astype(np.float64),
                 weight=a + b,
-                count=self._counts(stack).sum(axis=1),
+                counted=self._counts(stack).sum(axis=1),
                 least=target.min(axis=1),
                 greatest=target.max(axis=1),
                 mean=mean,
@@ -245,6 +245,7 @@ class Growth:
                 below=np.where(left, x, -np.inf).max(axis=1),
                 above=np.where(left, np.inf, x).min(axis=1),
             )
+            table[:, nodes] = np.array(figures)
         return Summary(*table)
 
     @np.errstate(all="ignore")
@@ -287,7 +288,7 @@ class Growth:
     def open(self) -> Flags:
         """Nodes that neither their depth nor their size keeps from splitting."""
         rules = self.rules
-        size = self.summary.count if rules.floor_counts == "copies" else self.size
+        size = self.summary.counted if rules.floor_counts == "copies" else self.size
         shallow = self.depth < (np.inf if rules.max_depth is None else rules.max_depth)
         return np.asarray(shallow & (size >= rules.min_samples_split))
 

@@ -73,9 +73,20 @@ def assert_feature_draws(growth: Growth) -> None:
         count = (trials & hits).sum()
         assert_frequency(count, trials.sum(), chance, "CART-feature-sampling", event)
 
+    # Features that a node might wrongly favour or shun: each one, and those of earlier nodes.
+    node, is_root = np.arange(len(best)), growth.depth == 0
+    sibling, earlier_root = nodes.left[growth.parent], nodes.roots[nodes.tree - 1]
+    suspects = {f"feature {feature}": np.full(len(best), feature) for feature in range(n_features)}
+    for name, related, other in (
+        ("the parent's feature", ~is_root, growth.parent),
+        ("the left sibling's feature", ~is_root & (sibling != node), sibling),
+        ("the previous root's feature", is_root & (node > 0), earlier_root),
+    ):
+        suspects[name] = np.where(related, nodes.feature[other], -1)
     if drawn == 1:
-        for feature in range(n_features):
-            check(usable, nodes.feature == feature, 1 / n_features, f"feature {feature} was drawn")
+        for name, feature in suspects.items():
+            trials = usable & (feature >= 0)
+            check(trials, nodes.feature == feature, 1 / n_features, f"{name} was drawn")
     if n_features < 3:
         return
     ranking = np.argsort(-best, axis=1)[:, :3]
@@ -83,21 +94,10 @@ def assert_feature_draws(growth: Growth) -> None:
         leads = -np.diff(np.take_along_axis(best, ranking, axis=1), axis=1)
     clear = usable[:, None] & (leads > 2 * gain_tolerance(growth)[:, None])
     first, second = ranking[:, 0], ranking[:, 1]
-
-    node, is_root = np.arange(len(best)), growth.depth == 0
-    sibling = nodes.left[growth.parent]
-    earlier_root = nodes.roots[nodes.tree - 1]
-    groups = {f"feature {feature}": first == feature for feature in range(n_features)}
-    groups |= {
-        "any feature": usable,
-        "the parent's feature": ~is_root & (first == nodes.feature[growth.parent]),
-        "the left sibling's": ~is_root & (sibling != node) & (first == nodes.feature[sibling]),
-        "the last tree's, at a root": is_root & (node > 0) & (first == nodes.feature[earlier_root]),
-    }
     chance = drawn / n_features
-    for name, group in groups.items():
-        event = f"where the best feature was {name}, it was used"
-        check(clear[:, 0] & group, nodes.feature == first, chance, event)
+    for name, feature in {"any feature": first, **suspects}.items():
+        event = f"where {name} was the best, it was used"
+        check(clear[:, 0] & (first == feature), nodes.feature == first, chance, event)
     chance *= (n_features - drawn) / (n_features - 1)  # the second is drawn, and the first is not
     for step in range(1, n_features):
         event = f"the second-best feature, {step} after the best, was used"
