@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_ref import arrays, inputs
-from qrf_ref.arrays import Bools, Floats, Ints
+from qrf_ref.arrays import IN_CACHE, Floats, Ints
 
 
 class PairedIC(NamedTuple):
@@ -60,15 +60,18 @@ def rank_ic(y: ArrayLike, predicted: ArrayLike, dates: ArrayLike) -> Floats:
     y = inputs.vector(y, "y", missing=True)
     predicted = inputs.vector(predicted, "predicted", len(y), missing=True)
     codes = inputs.date_codes(dates, len(y))
-    n_dates = int(codes.max()) + 1
-    kept = ~(np.isnan(y) | np.isnan(predicted))
-    codes = codes[kept]
-    first, second = _centred_ranks(y[kept], codes), _centred_ranks(predicted[kept], codes)
-    covariance, first_spread, second_spread = (
-        np.bincount(codes, product, n_dates) for product in (first * second, first**2, second**2)
-    )
-    with np.errstate(invalid="ignore"):  # a constant has all ranks 0, which gives 0/0
-        ic: Floats = np.clip(covariance / np.sqrt(first_spread * second_spread), -1, 1)
+    kept = np.flatnonzero(~(np.isnan(y) | np.isnan(predicted)))
+    by_date = kept[arrays.sort_with_order(codes[kept])[1]]
+    sizes = np.bincount(codes[kept], minlength=codes.max() + 1)
+    first, ranked = arrays.starts(sizes), np.flatnonzero(sizes > 1)
+    ic = np.full(len(sizes), np.nan)
+    for part in arrays.stacks(sizes[ranked], IN_CACHE):
+        stack = ranked[part]
+        rows = by_date[arrays.ranges(first[stack], sizes[stack])]
+        a, b = _centred_ranks(y[rows], sizes[stack]), _centred_ranks(predicted[rows], sizes[stack])
+        ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
+        with np.errstate(invalid="ignore"):  # a constant has all ranks 0, which gives 0/0
+            ic[stack] = np.clip(ab / np.sqrt(aa * bb), -1, 1)
     return ic
 
 
@@ -132,19 +135,16 @@ def _largest(values: Floats) -> float:
     return max(float(values.max()), -float(values.min()))
 
 
-def _centred_ranks(values: Floats, codes: Ints) -> Floats:
-    """Each value's rank within its date, minus the mean rank. Ties share their mean rank."""
-    order = np.argsort(values)
-    codes, by_date = arrays.sort_with_order(codes[order])
-    order = order[by_date]
-    values = values[order]
-    new_date = codes[1:] != codes[:-1]
-    ranks = np.empty(len(values))
-    ranks[order] = _middles(new_date | (values[1:] != values[:-1])) - _middles(new_date)
-    return ranks
-
-
-def _middles(changes: Bools) -> Floats:
-    """For each position, the middle of its run; changes[i] says that position i + 1 starts one."""
-    bounds = np.flatnonzero(np.concatenate([[True], changes, [True]]))
-    return np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds))
+def _centred_ranks(values: Floats, sizes: Ints) -> Floats:
+    """Each value's rank in its run, minus the mean rank: one run to a line, padded with zeros."""
+    table = arrays.padded(values, sizes, np.inf)
+    line = np.arange(0, table.size, table.shape[1])  # where each begins in the flattened table
+    order = (table.argsort() + line[:, None]).ravel()
+    ordered = table.take(order)
+    # Equal values share the middle of the stretch that they fill.
+    new = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
+    new[line] = True
+    bounds = np.flatnonzero(new)
+    middles = np.empty(table.size)
+    middles[order] = np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds))
+    return np.where(table < np.inf, middles.reshape(table.shape) - (line + sizes / 2)[:, None], 0.0)

@@ -130,7 +130,7 @@ def quantile_forecast(
 def _misses(y: Floats, predicted: Floats) -> tuple[Floats, Floats]:
     """How far y lies above each forecast, (y − q)⁺, and how far below, (q − y)⁺."""
     miss = y[:, None] - predicted
-    above = np.maximum(miss, 0)
+    above = np.maximum(miss, np.zeros(miss.shape))  # NumPy is slower against a scalar
     return above, above - miss
 
 

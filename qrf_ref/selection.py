@@ -17,7 +17,7 @@ from qrf_ref.importance import DatedImportance, importance_by_date, top_k
 from qrf_ref.inputs import RandomState
 from qrf_ref.point_scores import mean_squared_error
 from qrf_ref.reference import SLACK
-from qrf_ref.settings import Grid, Setting, configured, expand
+from qrf_ref.settings import Grid, Setting, configured, expand, seeded
 
 
 class Choice(NamedTuple):
@@ -100,8 +100,9 @@ def walk_forward(
     grid: the settings to choose from, as a dict of lists or a list of dicts.
     n_inner_folds, validation_dates: see `inner_folds`. A window is by default as long as a test
         window, or shorter if that would leave less than a window to train on.
-    importance_repeats, groups, random_state: for `importance_by_date` on the last inner window.
+    importance_repeats, groups: for `importance_by_date` on the last inner window.
     n_top_features: refit on only this many columns (or groups), those whose shuffling cost most.
+    random_state: seeds the shuffles, and an estimator whose own random_state is None.
     """
     table = inputs.matrix(X, missing=True)
     y = inputs.vector(y, "y", len(table), missing=True)
@@ -121,6 +122,7 @@ def walk_forward(
         raise ValueError("groups and n_top_features need importance_repeats of at least 1")
     column_groups = inputs.column_groups(groups, X, table.shape[1])
     seed = inputs.seed(random_state)
+    estimator = seeded(estimator, seed)
 
     def choose(past: _Rows) -> tuple[Setting, Ints, list[Floats], DatedImportance | None]:
         """Everything that a fold decides. All it can see is its own training rows."""

@@ -45,3 +45,10 @@ def configured(estimator: Any, setting: Setting) -> Any:
         if name.endswith("warm_start") and value:
             raise ValueError(f"set {name}=False: a fold must not inherit what other rows taught")
     return model
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """A copy whose random_state, if it was left at None, is fixed: a choice must be repeatable."""
+    params = configured(estimator, {}).get_params()
+    unset = [name for name in params if name.endswith("random_state") and params[name] is None]
+    return configured(estimator, dict.fromkeys(unset, seed % 2**31))

@@ -16,7 +16,7 @@ from qrf_ref.folds import Fold, row_indices
 from qrf_ref.inputs import RandomState
 from qrf_ref.reference import SLACK
 from qrf_ref.scores import picp, pinaw
-from qrf_ref.settings import Grid, Setting, configured, expand
+from qrf_ref.settings import Grid, Setting, configured, expand, seeded
 
 Folds = Iterable[tuple[ArrayLike, ArrayLike]]
 
@@ -67,8 +67,12 @@ def tune_intervals(
     """
     settings = expand(grid)
     forests = [configured(forest, setting) for setting in settings]
-    folds = _folds(folds, len(inputs.vector(y, "y")), random_state)
-    scores = [cross_validated_coverage(each, X, y, coverage, folds=folds) for each in forests]
+    seed = inputs.seed(random_state)
+    folds = _folds(folds, len(inputs.matrix(X)), seed)
+    scores = [
+        cross_validated_coverage(each, X, y, coverage, folds=folds, random_state=seed)
+        for each in forests
+    ]
     best = narrowest_in_window([s.picp for s in scores], [s.pinaw for s in scores], coverage)
     window = (coverage - BELOW, coverage + ABOVE)
     return Tuning(None if best is None else settings[best], settings, scores, window)
@@ -102,14 +106,16 @@ def cross_validated_coverage(
 
     folds: how many to deal the rows into at random, or (train, test) pairs of row indices. Rows
     that are dated need `walk_forward_folds`: random folds would let the future in.
+    random_state: seeds the dealing, and a forest whose own random_state is None.
     """
     X = inputs.matrix(X)
     y = inputs.vector(y, "y", len(X))
     levels = central_levels(coverage)
-    folds = _folds(folds, len(y), random_state)
+    seed = inputs.seed(random_state)
+    folds = _folds(folds, len(y), seed)
     bounds = np.empty((len(folds), len(y), 2))
     for fold, (train, _) in enumerate(folds):
-        model = configured(forest, {})
+        model = seeded(forest, seed)
         model.fit(X[train], y[train])
         bounds[fold] = model.predict(X, quantiles=levels)
     return fold_coverage(y, bounds[..., 0], bounds[..., 1], folds)
@@ -163,7 +169,7 @@ def trim_weights(weights: ArrayLike, X_train: ArrayLike, X: ArrayLike, k: int) -
     return trimmed
 
 
-def _folds(folds: int | Folds, n_rows: int, random_state: RandomState) -> list[Fold]:
+def _folds(folds: int | Folds, n_rows: int, seed: int) -> list[Fold]:
     """The folds given, or as many as asked for, each row being dealt into one at random."""
     if isinstance(folds, Iterable):
         return _checked(folds, n_rows)
@@ -171,7 +177,7 @@ def _folds(folds: int | Folds, n_rows: int, random_state: RandomState) -> list[F
     if n_folds > n_rows:
         raise ValueError(f"folds is {n_folds}, but there are only {n_rows} rows")
     inputs.table_size(n_folds * n_rows, "folds × rows")
-    dealt = np.random.default_rng(inputs.seed(random_state)).permutation(n_rows) % n_folds
+    dealt = np.random.default_rng(seed).permutation(n_rows) % n_folds
     return [Fold(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in range(n_folds)]
 
 

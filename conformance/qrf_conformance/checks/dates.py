@@ -151,7 +151,7 @@ def choice_first(port: Port, errors: Any) -> None:
 def choice_large(port: Port, rng: Generator) -> None:
     """Errors as small as those of daily returns, lowest after a long stretch of no progress."""
     errors = rng.uniform(2, 3, (6, 3, 300))
-    errors[4, :, 290] = 1.9
+    errors[4, :, 20], errors[4, :, 290] = 1.901, 1.9
     port.least_mean_error(errors * 1e-4)
 
 

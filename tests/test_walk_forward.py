@@ -1,0 +1,191 @@
+"""Walk-forward validation sees no label early, and chooses and refits as specified."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_equal
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import qrf_ref
+from qrf_ref import GradientBoosting, QuantileRegressionForest, walk_forward
+
+CLOCK = {"min_train_dates": 40, "test_dates": 10, "horizon": 3}
+SELECTING = {"grid": {"max_depth": [1, 2]}, "importance_repeats": 2, "n_top_features": 2}
+
+
+def panel(seed=0):
+    rng = np.random.default_rng(seed)
+    dates = rng.permutation(np.arange(60).repeat(6))
+    X = rng.normal(size=(360, 3))
+    return X, X[:, 1] + rng.normal(size=360), dates
+
+
+@dataclass
+class Spy:
+    """The least that counts as an estimator. It reports the first column of the rows it sees."""
+
+    report: Any
+    level: float = 0.0
+
+    def get_params(self):
+        return asdict(self)
+
+    def fit(self, X, y):
+        self.seen = X[:, 0]
+
+    def predict(self, X):
+        self.report(self.seen, X[:, 0])
+        return np.full(len(X), self.level)
+
+
+@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@given(
+    seed=st.integers(0, 1000),
+    fold=st.integers(0, 1),
+    label=st.sampled_from([np.nan, -1e6, 0.0]),
+    model=st.sampled_from([GradientBoosting(8), QuantileRegressionForest(3)]),
+)
+def test_labels_not_yet_known_change_no_choice_and_no_forecast(seed, fold, label, model):
+    X, y, dates = panel(seed)
+    opens = 40 + 10 * fold
+    kept = dates < opens + 10
+    changed = np.where(dates + 4 > opens, label, y)
+    outcomes = []
+    for labels in (y, changed):
+        result = walk_forward(model, X[kept], labels[kept], dates[kept], **CLOCK, **SELECTING)
+        assert np.isfinite(result.predicted[result.folds[fold].test]).all()
+        outcomes.append([*result[:2], *(each._replace(model=None) for each in result.folds)])
+    assert_equal(*outcomes)
+
+
+def test_labels_already_known_do_change_the_forecast():
+    X, y, dates = panel()
+    before, after = (
+        walk_forward(Ridge(), X, labels, dates, **CLOCK).predicted[dates == 40]
+        for labels in (y, y + (dates == 36))
+    )
+    assert (before != after).all()
+
+
+def test_every_fit_inner_or_outer_stops_exactly_at_the_last_known_label():
+    _, y, dates = panel()
+    y[dates == 24] = np.nan  # losing a date must not move the clock of the labels before it
+    spans = set()
+    spy = Spy(lambda seen, asked: spans.add((seen.min(), seen.max(), asked.min(), asked.max())))
+    walk_forward(spy, dates, y, dates, **CLOCK, grid={"level": [0, 1]}, validation_dates=6)
+    first = {(0, 21, 25, 30), (0, 27, 31, 36), (0, 36, 40, 49)}
+    assert spans == first | {(0, 31, 35, 40), (0, 37, 41, 46), (0, 46, 50, 59)}
+
+
+def test_rounds_come_from_the_mean_inner_curve_and_the_model_is_refitted():
+    X, y, dates = panel()
+    result = walk_forward(GradientBoosting(30, 0.5), X, y, dates, **CLOCK)
+    curves = []
+    for opens in (17, 27):
+        train, window = dates <= opens - 4, (dates >= opens) & (dates < opens + 10)
+        stages = GradientBoosting(30, 0.5).fit(X[train], y[train]).staged_predict(X[window])
+        curves.append([np.mean((stage - y[window]) ** 2) for stage in stages])
+    rounds = np.mean(curves, axis=0).argmin() + 1
+    fold, train = result.folds[0], dates <= 36
+    assert 1 < rounds < 30
+    assert fold.params == {"n_estimators": rounds}
+    assert_allclose(fold.errors, [curves])
+    refitted = GradientBoosting(rounds, 0.5).fit(X[train], y[train])
+    assert_allclose(result.predicted[fold.test], refitted.predict(X[fold.test]))
+    assert_allclose(result.train_mean[fold.test], y[train].mean())
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda days: days,
+        lambda days: days.astype(str).tolist(),
+        lambda days: days.astype(int),
+        lambda days: days.tolist(),
+        lambda days: pd.Series(pd.to_datetime(days).tz_localize("Asia/Tokyo")),
+    ],
+    ids=["datetime64", "iso", "integers", "date", "zoned"],
+)
+def test_neither_the_form_of_the_dates_nor_the_row_order_matters(spell):
+    X, y, dates = panel()
+    forest, order = QuantileRegressionForest(3), np.random.default_rng(1).permutation(360)
+    expected = walk_forward(forest, X, y, dates, **CLOCK, **SELECTING).predicted[order]
+    days, arrivals = (spell(np.busday_offset("2023-12-01", dates[order] + k)) for k in (0, 4))
+    for clock in ({}, {"horizon": None, "available_at": arrivals}):
+        result = walk_forward(forest, X[order], y[order], days, **CLOCK | clock, **SELECTING)
+        assert_equal(result.predicted, expected)
+
+
+def test_missing_rows_are_dropped_and_counted():
+    X, y, dates = panel()
+    X[(dates < 2) | (dates >= 49), 2] = np.nan
+    y[(dates == 1) | (dates == 2) | (dates == 41)] = np.nan
+    result = walk_forward(Ridge(), X, y, dates, **CLOCK)
+    assert [(f.n_train_dropped, f.n_test_dropped) for f in result.folds] == [(18, 6), (24, 60)]
+    assert_equal(np.isfinite(result.predicted), (dates >= 40) & (dates < 49))
+
+
+def test_the_top_group_is_kept_and_may_be_named():
+    X, y, dates = panel()
+    result = walk_forward(
+        Ridge(),
+        pd.DataFrame(X, columns=["a", "signal", "c"]),
+        y,
+        dates,
+        **CLOCK,
+        importance_repeats=3,
+        groups=[["a"], ["c", "signal"]],
+        n_top_features=1,
+    )
+    for fold in result.folds:
+        assert fold.columns.tolist() == [1, 2]
+        assert fold.importance.ic_drop[1] > 0.2
+
+
+def test_a_quantile_forest_forecasts_its_mean():
+    X, y, dates = panel()
+    result = walk_forward(QuantileRegressionForest(3), X, y, dates, **CLOCK)
+    fold = result.folds[0]
+    assert_equal(result.predicted[fold.test], fold.model.predict_mean(X[fold.test]))
+
+
+def test_scikit_learn_pipelines_boosters_and_cv_work():
+    X, y, dates = panel()
+    pipeline = make_pipeline(StandardScaler(copy=False), Ridge())
+    result = walk_forward(pipeline, X, y, dates, **CLOCK, grid={"ridge__alpha": [1e6, 1]})
+    assert [fold.params for fold in result.folds] == [{"ridge__alpha": 1}] * 2
+    assert not hasattr(pipeline[1], "coef_")
+    booster = HistGradientBoostingRegressor(max_iter=3, early_stopping=False)
+    assert walk_forward(booster, X, y, dates, **CLOCK).folds[1].params == {"max_iter": 3}
+    folds = qrf_ref.walk_forward_folds(dates, **CLOCK)
+    assert (cross_val_score(Ridge(), X, y, cv=folds) > 0.2).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (HistGradientBoostingRegressor(), "early_stopping"),
+        (make_pipeline(HistGradientBoostingRegressor(early_stopping=True)), "early_stopping"),
+        (GradientBoostingRegressor(n_iter_no_change=5), "n_iter_no_change"),
+        (GradientBoostingRegressor(warm_start=True), "warm_start"),
+    ],
+)
+def test_estimators_that_would_leak_are_refused(model, cause):
+    with pytest.raises(ValueError, match=cause):
+        walk_forward(model, *panel(), **CLOCK)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_errors_outside_float64_choose_nothing(scale):
+    X, y, dates = panel()
+    with pytest.raises(ValueError, match="rescale y"):
+        walk_forward(GradientBoosting(3), X, y * scale, dates, **CLOCK)
