@@ -154,7 +154,8 @@ def walk_forward(
     place = np.lexsort((y, *table.T, step)).argsort()
     result = WalkForward(np.full(len(y), np.nan), np.full(len(y), np.nan), [])
     for fold in outer:
-        train, test, *dropped = drop_missing(table, y, *fold)
+        usable = drop_missing(table, y, *fold)
+        train, test = usable.train, usable.test
         if not train.size:
             raise ValueError(
                 "every training row of a fold has NaN in X or y: raise min_train_dates"
@@ -166,11 +167,7 @@ def walk_forward(
             forecast = inputs.predictor(_mean_forecast(model), None)
             result.predicted[test] = forecast(table[np.ix_(test, columns)])
             result.train_mean[test] = arrays.means(past.y, np.array([len(train)]))
-        result.folds.append(
-            FittedFold(
-                train, test, dropped[0], dropped[1], params, model, columns, errors, importance
-            )
-        )
+        result.folds.append(FittedFold(*usable, params, model, columns, errors, importance))
     return result
 
 

@@ -20,9 +20,10 @@ def guide():
 
 
 def test_risk_figures_are_near_those_of_the_true_distribution(guide):
+    """About 500 rows inform each quantile, so these figures have a standard error near 10%."""
     low, median, high = (1 + math.log(level) for level in (0.05, 0.5, 0.95))
-    assert guide.value_at_risk == pytest.approx(-low * np.array([0.012, 0.028]), rel=0.2)
-    assert guide.asymmetry == pytest.approx([(median - low) / (high - median)] * 2, rel=0.2)
+    assert guide.value_at_risk == pytest.approx(-low * np.array([0.012, 0.028]), rel=0.3)
+    assert guide.asymmetry == pytest.approx([(median - low) / (high - median)] * 2, rel=0.3)
 
 
 def test_drift_is_flagged_only_under_stress(guide):

@@ -95,6 +95,7 @@ CALIBRATION_REFUSALS = refusals(
     (_Y, _PREDICTED, [0, 1], [0]),
     (_Y, _PREDICTED, [0, 1], [1]),
     (_Y, _PREDICTED, [1, 0], [0.5]),
+    (_Y, _PREDICTED, [0.5, 0.5], [0.5]),
     (_Y, _PREDICTED, [0.5], [0.5]),
     (_Y, [[4, 0]] * 3, [0, 1], [0.5]),
     ([1, 2, nan], _PREDICTED, [0, 1], [0.5]),

@@ -154,7 +154,7 @@ BINS_LARGE = _at_size("width_by_bin", "SCR-width-by-bin")
 
 @check("crps-large", clauses=["SCR-crps"], operations=["crps"])
 def crps_large(port: Port, rng: Generator) -> None:
-    for n_rows, size in ((1031, 35), (9, 4099)):
+    for n_rows, size in ((1031, 67), (9, 4099)):
         y, weights = decimals(rng, n_rows), rng.integers(0, 4, (n_rows, size))
         port.crps(y, decimals(rng, n_rows, size))
         port.crps(y, decimals(rng, size), weights=weights)

@@ -21,7 +21,7 @@ from qrf_conformance.strategies.forecasts import neighbourhoods, tables
 
 _SETTINGS = st.tuples(
     tables(4, of=(0.8, 0.77, 0.78, 0.79, 0.825, 0.83, 0.84, 0.9, 0.93)),
-    tables(4, of=(1, 0.5, 0.25)),
+    tables(4, of=(1, 0.5, 0)),
     st.sampled_from([0.8, 0.9]),
 )
 
@@ -122,7 +122,7 @@ def trim_scale(port: Port, rng: Generator) -> None:
     X = decimals(rng, 9, 2)
     with under("NUM-scale"):
         for scale in SCALES:
-            port.trim_weights(np.ones((2, 7)), X[:7] * scale, X[7:] * scale, 3)
+            port.trim_weights(np.full((2, 7), scale), X[:7] * scale, X[7:] * scale, 3)
 
 
 _BOUNDS = ([0, 1, 2, 3], [[0] * 4], [[1] * 4])
