@@ -129,10 +129,11 @@ def _all_cuts(
     entry = arrays.ranges(arrays.starts(nodes.size)[stack], size)
     row = arrays.padded(nodes.row[entry], size, columns.padding)
     mass = arrays.padded(nodes.mass[entry], size, 0)
-    rank = arrays.at(columns.rank, features[:, :, None], row[:, None])
     gain = np.empty((*features.shape, row.shape[1] - 1))
+    rank = np.empty((*features.shape, row.shape[1]), np.intp)
     for part in arrays.chunks(features.shape[1], row.size, IN_CACHE):
-        gain[:, part], rank[:, part] = _scan(rank[:, part], mass, size, phantom, min_leaf)
+        unsorted = arrays.at(columns.rank, features[:, part, None], row[:, None])
+        gain[:, part], rank[:, part] = _scan(unsorted, mass, size, phantom, min_leaf)
     return gain, rank
 
 
