@@ -1,0 +1,1 @@
+"""The documents' experiments, rerun by `qrf-ref reproduce`. They need NumPy alone."""

@@ -1,0 +1,132 @@
+"""The five pictures. This is the only module that needs matplotlib."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qrf_conformance.experiments import panel, qrf
+from qrf_conformance.experiments.generators import gaussian_quantiles, qrf_mean, qrf_sample, qrf_sd
+from qrf_conformance.experiments.study import Measured, stream
+from qrf_conformance.experiments.trees import MSE_UNIT
+from qrf_ref.arrays import Floats
+
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#999999"  # safe for colour-blindness
+
+
+def draw(document: str, measured: Measured, seed: int, folder: Path) -> list[Path]:
+    """Save the pictures of one document, and return their paths."""
+    pictures: dict[str, dict[str, Callable[[], Figure]]] = {
+        "QRF": {
+            "band": lambda: band(seed),
+            "calibration": lambda: calibration(measured),
+            "loss": lambda: loss(measured),
+            "quantile-functions": lambda: quantile_functions(seed),
+        },
+        "TREES": {"importance": lambda: importance(measured)},
+    }
+    paths = []
+    for name, picture in pictures.get(document, {}).items():
+        paths.append(folder / f"{name}.png")
+        picture().savefig(paths[-1], dpi=100)
+    return paths
+
+
+def band(seed: int) -> Figure:
+    x, levels = np.linspace(0, 1, 400), np.array([0.05, 0.5, 0.95])
+    points, forecast, truth = _one_forest(seed, x, levels)
+    figure, [axes] = _canvas("A quantile forest's 90% band follows noise that grows with x")
+    axes.fill_between(x, *forecast.T[::2], color=BLUE, alpha=0.2, lw=0, label="forest, 5% to 95%")
+    axes.plot(*points, ".", color=GREY, markersize=3, label="training rows")
+    axes.plot(x, forecast[:, 1], color=BLUE, label="forest, median")
+    axes.plot(x, truth, "--", color="black", lw=1)[0].set_label("true 5%, 50% and 95%")
+    axes.set(xlabel="x", ylabel="y", xlim=(0, 1))
+    axes.legend(loc="lower left")
+    return figure
+
+
+def calibration(measured: Measured) -> Figure:
+    got = measured["QRF"]
+    title = f"Calibration on test rows, mean of {len(got['quantile forest curve'])} data sets"
+    figure, (curve, gap) = _canvas(title, columns=2)
+    curve.plot([0, 1], [0, 1], "--", color="black", lw=1, label="perfect")
+    gap.axhline(0, linestyle="--", color="black", lw=1)
+    for model, label, colour in (("quantile", "before", ORANGE), ("calibrated", "after", BLUE)):
+        observed = got[f"{model} forest curve"].mean(axis=0)
+        curve.plot(qrf.LEVELS, observed, ".-", color=colour, label=f"{label} calibration")
+        gap.plot(qrf.LEVELS, observed - qrf.LEVELS, ".-", color=colour)
+    curve.set(xlabel="level asked for", ylabel="share of targets at or below")
+    gap.set(xlabel="level asked for", ylabel="that share minus the level")
+    curve.legend()
+    return figure
+
+
+def loss(measured: Measured) -> Figure:
+    losses = np.array([measured["QRF"][f"{model} loss"] for model in qrf.PRINTED_LOSS])
+    figure, [axes] = _canvas("Pinball loss over 19 levels: lower is better")
+    rows = np.arange(len(losses))
+    axes.barh(rows, losses.mean(axis=1), color=BLUE, alpha=0.3, label="measured mean")
+    axes.plot(losses, rows, "|", color=BLUE, lw=1)[0].set_label("one data set")
+    printed = [float(text or "nan") for text in qrf.PRINTED_LOSS.values()]
+    axes.plot(
+        printed, rows - 0.25, "v", color=ORANGE, label="printed in QRF §4 (0.381: two readings)"
+    )
+    axes.set_yticks(rows, list(qrf.PRINTED_LOSS))
+    axes.set(xlabel="pinball loss")
+    axes.invert_yaxis()
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def quantile_functions(seed: int) -> Figure:
+    x, levels = np.array([0.2, 0.5, 0.8]), np.arange(1, 100) / 100
+    _, forecasts, truths = _one_forest(seed, x, levels)
+    figure, panels = _canvas("Conditional quantile functions from one forest", columns=len(x))
+    for axes, at, forecast, truth in zip(panels, x, forecasts, truths, strict=True):
+        axes.step(levels, forecast, where="mid", color=BLUE, label="forest")
+        axes.plot(levels, truth, "--", color="black", lw=1, label="true")
+        axes.set(title=f"x = {at}", xlabel="level")
+        axes.sharey(panels[0])
+    panels[0].set(ylabel="quantile of y")
+    panels[0].legend(loc="lower right")
+    return figure
+
+
+def importance(measured: Measured) -> Figure:
+    got = measured["interaction x5"]
+    mdi, rise = got["last MDI"], got["last MSE rise"] / MSE_UNIT
+    title = f"A forest's importances: interaction ×5, last fold, mean of {len(mdi)} data sets"
+    figure, panels = _canvas(title, columns=2, height=5.5)
+    noise = [f"noise {number + 1}" for number in range(panel.NOISE_COLUMNS)]
+    names = [*panel.SIGNAL_NAMES, *noise, *panel.PRICE_NAMES]
+    groups = (
+        ("signal", panel.SIGNAL, BLUE),
+        ("pure noise", panel.NOISE, GREY),
+        ("from prices", panel.PRICE, GREEN),
+    )
+    for axes, values in zip(panels, (mdi, rise), strict=True):
+        for label, columns, colour in groups:
+            axes.barh(names[columns], values.mean(axis=0)[columns], color=colour, label=label)
+        axes.axvline(0, color="black", lw=1)
+        axes.set(ylim=(len(names), -1))
+    panels[0].set(xlabel="MDI: share of the drop in training SSE")
+    panels[1].set(xlabel="permutation: rise in validation MSE, ×10⁻⁴", yticks=[])
+    panels[1].legend(loc="center right")
+    return figure
+
+
+def _one_forest(seed: int, x: Floats, levels: Floats) -> tuple[Floats, Floats, Floats]:
+    """A QRF training set as (2, rows), and its forest's and the true quantiles at x."""
+    rng = stream(seed, 0)
+    train = qrf_sample(rng, qrf.TRAIN_ROWS)
+    forecast = qrf.fit(train.X, train.y, rng).predict(x, levels)
+    truth = gaussian_quantiles(qrf_mean(x), qrf_sd(x), levels)
+    return np.array([train.X[:, 0], train.y]), forecast, truth
+
+
+def _canvas(title: str, columns: int = 1, height: float = 4) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(8, height), layout="constrained")
+    figure.suptitle(title)
+    return figure, list(figure.subplots(1, columns, squeeze=False)[0])

@@ -1,0 +1,96 @@
+"""The panels, folds and grids of TREES' experiments: as it states them, and cut down for speed."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import qrf_ref
+from qrf_conformance.experiments.panel import HORIZON, LAG
+from qrf_ref.arrays import Floats, Ints
+from qrf_ref.selection import WalkForward
+
+Grid = Mapping[str, list[Any]]
+
+
+class Protocol(NamedTuple):
+    """A signal date is every `stride`-th day, and the windows are counted in signal dates."""
+
+    days: int
+    assets: int
+    stride: int
+    min_train_dates: int
+    test_dates: int
+    inner_folds: int
+    validation_dates: int
+    grids: Mapping[str, Grid]
+
+    def walk(
+        self, estimator: Any, grid: Grid, X: Floats, y: Floats, days: Ints, **options: Any
+    ) -> WalkForward:
+        """Every model is tuned and tested here, so all get the same folds."""
+        return qrf_ref.walk_forward(
+            estimator,
+            X,
+            y,
+            days,
+            available_at=days + LAG + HORIZON,
+            min_train_dates=self.min_train_dates,
+            test_dates=self.test_dates,
+            n_inner_folds=self.inner_folds,
+            validation_dates=self.validation_dates,
+            grid=grid,
+            **options,
+        )
+
+
+def _boosting(rounds: int, rates: list[float], depths: list[int], leaf: int) -> Grid:
+    return {
+        "n_estimators": [rounds],
+        "learning_rate": rates,
+        "max_depth": depths,
+        "min_samples_leaf": [leaf],
+    }
+
+
+_LINEAR: dict[str, Grid] = {"OLS": {}, "Ridge": {"alpha": [1e1, 1e2, 1e3, 1e4, 1e5, 1e6]}}
+
+FULL = Protocol(  # §8.5, with the grids of §13
+    days=1260,
+    assets=40,
+    stride=1,
+    min_train_dates=504,
+    test_dates=63,
+    inner_folds=2,
+    validation_dates=63,
+    grids=_LINEAR
+    | {
+        "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [1000]},
+        "forest": {"n_estimators": [200], "min_samples_leaf": [500, 2000]},
+        "boosting": _boosting(300, [0.05, 0.02], [2, 3], 500),
+    },
+)
+FULL_STOPPING = FULL._replace(grids={"boosting": _boosting(1000, [0.05], [3], 500)})  # §12.1
+
+# Neighbouring days have nearly the same features and share four fifths of a label, so every fifth
+# day keeps most of the information in a fifth of the rows. The leaves shrink to match.
+QUICK = FULL._replace(
+    stride=5,
+    min_train_dates=102,
+    test_dates=50,
+    inner_folds=1,
+    validation_dates=25,
+    grids=_LINEAR
+    | {
+        "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [200]},
+        "forest": {"n_estimators": [50], "min_samples_leaf": [100]},
+        "boosting": _boosting(50, [0.1], [2], 100),
+    },
+)
+# Overlapping labels are the subject here, so it keeps every day and has fewer assets instead.
+QUICK_STOPPING = FULL._replace(
+    days=756,
+    assets=10,
+    test_dates=252,
+    inner_folds=1,
+    validation_dates=126,
+    grids={"boosting": _boosting(100, [0.05], [3], 125)},
+)

@@ -1,0 +1,85 @@
+"""What a document says, beside what many data sets gave, and the verdict that follows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from qrf_ref.arrays import Floats
+
+LIKELY, NEARLY_CERTAIN = 0.95, 0.999
+
+
+class Figure(NamedTuple):
+    """A quantity measured on each data set, and the value that a document prints for one."""
+
+    label: str
+    values: Floats
+    printed: str = ""
+
+    @property
+    def verdict(self) -> str:
+        """Could one more data set give the printed value? Judged by prediction intervals."""
+        if not self.printed:
+            return ""
+        mean, sd, n = spread(self.values)
+        if n < 2:
+            return "undecided"
+        rounding = 0.5 / 10 ** len(self.printed.partition(".")[2])
+        gap = abs(float(self.printed) - mean) - rounding
+        error = sd * math.sqrt(1 + 1 / n)
+        if gap <= student_t(LIKELY, n - 1) * error:
+            return "consistent"
+        return "inconsistent" if gap > student_t(NEARLY_CERTAIN, n - 1) * error else "undecided"
+
+
+class Claim(NamedTuple):
+    """A statement that a quantity, averaged over data sets, lies strictly between two bounds."""
+
+    label: str
+    values: Floats
+    above: float = -math.inf
+    below: float = math.inf
+
+    @property
+    def printed(self) -> str:
+        if self.below == math.inf:
+            return f"> {self.above:g}"
+        if self.above == -math.inf:
+            return f"< {self.below:g}"
+        return f"{self.above:g} to {self.below:g}"
+
+    @property
+    def verdict(self) -> str:
+        """Is the mean's confidence interval inside the bounds, outside them, or across one?"""
+        mean, sd, n = spread(self.values)
+        if n < 2:
+            return "undecided"
+        margin = student_t(LIKELY, n - 1) * sd / math.sqrt(n)
+        if self.above < mean - margin and mean + margin < self.below:
+            return "holds"
+        if mean + margin <= self.above or self.below <= mean - margin:
+            return "fails"
+        return "undecided"
+
+
+Finding = Figure | Claim
+
+
+def spread(values: Floats) -> tuple[float, float, int]:
+    """The mean, standard deviation and number of the values that are not NaN."""
+    values = values[~np.isnan(values)]
+    n = len(values)
+    mean = float(values.mean()) if n else math.nan
+    return mean, float(values.std(ddof=1)) if n > 1 else math.nan, n
+
+
+def student_t(confidence: float, degrees: int) -> float:
+    """The t with P(|T| ≤ t) = confidence.
+
+    With T = √ν·tan θ, the density of θ is proportional to cos^(ν−1) θ on a finite range, which a
+    plain sum integrates well.
+    """
+    angles = np.linspace(0, math.pi / 2, 20_001)
+    mass = np.cumsum(np.cos((angles[:-1] + angles[1:]) / 2) ** (degrees - 1))
+    return math.sqrt(degrees) * math.tan(np.interp(confidence, mass / mass[-1], angles[1:]))

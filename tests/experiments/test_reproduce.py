@@ -1,0 +1,107 @@
+"""`qrf-ref reproduce`, as a user meets it."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from qrf_conformance.cli import main
+from qrf_conformance.experiments import command, protocols, trees
+
+WITH_NUMPY_ALONE = """
+import sys
+sys.modules.update(dict.fromkeys(["hypothesis", "pytest", "matplotlib", "scipy", "sklearn"]))
+from qrf_conformance.cli import main
+sys.exit(main())
+"""
+
+
+def reproduce(capsys, *words):
+    assert main(["reproduce", *words]) == 0
+    return capsys.readouterr().out
+
+
+def bare(*words):
+    line = [
+        sys.executable,
+        "-X",
+        "utf8",
+        "-W",
+        "error",
+        "-c",
+        WITH_NUMPY_ALONE,
+        "reproduce",
+        *words,
+    ]
+    return subprocess.run(line, capture_output=True, encoding="utf-8", check=False)
+
+
+def test_runs_with_numpy_alone_and_shows_progress():
+    done = bare("--only", "qrf", "--data-sets", "3")
+    assert done.returncode == 0
+    assert done.stderr.startswith("running QRF, data set 1 of 3\n")
+    assert re.search(r"quantile forest +0\.239 +0\.2\d+ ± 0\.\d+ +\w+\n", done.stdout)
+    assert re.findall(r"== (\w+)", done.stdout) == ["QRF"]
+
+
+def test_plots_without_matplotlib_are_refused_before_any_work(tmp_path):
+    done = bare("--plots", str(tmp_path / "pictures"))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "[plots]" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_seed_decides_the_output(capsys):
+    first, again, other = (
+        reproduce(capsys, "--only", "QRF", "--data-sets", "2", "--seed", seed) for seed in "001"
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--seed", "-1"], "--seed"),
+        (["--data-sets", "0"], "--data-sets"),
+        (["--data-sets", "10001"], "--data-sets"),
+        (["--only", "QRFR", "--plots", "pictures"], "nothing to draw"),
+    ],
+)
+def test_bad_options_are_refused(capsys, words, cause):
+    assert main(["reproduce", *words]) == 2
+    out, error = capsys.readouterr()
+    assert not out
+    assert cause in error
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_trees_reports_every_model_and_finding(capsys, monkeypatch, full):
+    """On a few assets and folds, and with the real grids cut to a few rounds and small leaves."""
+
+    def small(protocol):
+        grids = {
+            model: grid | {"n_estimators": [3], "min_samples_leaf": [20]}
+            if "n_estimators" in grid
+            else grid
+            for model, grid in protocol.grids.items()
+        }
+        days = (protocol.min_train_dates + 2 * protocol.test_dates) * protocol.stride
+        return protocol._replace(days=days, assets=4, grids=grids)
+
+    if full:
+        study = trees.study("full", 1, small(protocols.FULL), small(protocols.FULL_STOPPING))
+        monkeypatch.setattr(trees, "FULL_STUDY", study)
+    else:
+        study = trees.study("quick", 2, small(protocols.QUICK), small(protocols.QUICK_STOPPING))
+        monkeypatch.setitem(command.STUDIES, "TREES", study)
+    out = reproduce(capsys, "--only", "TREES", *["--full"] * full)
+    assert f"== TREES: {study.title};" in out
+    for model in ("zero", "training mean", "OLS", "Ridge", "tree", "forest", "boosting"):
+        assert len(re.findall(rf"^  {model}  +-?\d", out, re.MULTILINE)) == 4
+    assert len(re.findall(r"training mean +0\.00( ± 0\.00)?( +-){4} +0\.0", out)) == 4
+    findings = out[out.index("Main loading") : out.index("Numbers that follow")]
+    verdicts = {line.split()[-1] for line in findings.splitlines() if line.startswith("  ")}
+    assert verdicts <= {"holds", "fails", "consistent", "inconsistent", "undecided"}
+    assert (verdicts == {"undecided"}) == (study.data_sets == 1)
+    assert "nan" not in out
