@@ -163,14 +163,8 @@ def growth_checks(grower: Grower) -> list[Check]:
 
         return body
 
-    def other_units(port: Port, rng: Generator) -> Iterator[Sample]:
-        return sets.in_other_units(sets.ordinary(rng), double=is_double(port))
-
-    def extremes(port: Port, rng: Generator) -> Iterator[Sample]:
-        return sets.at_extremes(sets.ordinary(rng), rng, double=is_double(port))
-
-    def fine(port: Port, rng: Generator) -> Iterator[Sample]:
-        return sets.fine_distinctions(rng, double=is_double(port))
+    def at_precision(make: Callable[..., Iterable[Sample]], clause: str = "") -> Body:
+        return on(lambda port, rng: make(rng, double=is_double(port)), clause)
 
     def refusals(port: Port, _: Generator) -> None:
         for sample in _invalid(grower):
@@ -181,14 +175,14 @@ def growth_checks(grower: Grower) -> list[Check]:
     checks = [
         replace(declare("exact", restated, agreement), strategy=samples(), examples=8),
         declare("small-grids", clauses, on(lambda _, rng: sets.small_grids(rng, 30))),
-        declare("fine-distinctions", clauses, on(fine)),
+        declare("fine-distinctions", clauses, at_precision(sets.fine_distinctions)),
         declare("ends", clauses, on(lambda _, rng: sets.at_the_ends(rng))),
         declare("wide", clauses, on(lambda _, rng: sets.wide(rng))),
         declare("sizes", clauses, on(lambda _, rng: sets.of_every_size(rng))),
         declare("huge", clauses, on(lambda _, rng: sets.huge(rng))),
         declare("weights", ["CART-sample-weight"], on(_weighted, "CART-sample-weight")),
-        declare("units", ["NUM-scale"], on(other_units, "NUM-scale")),
-        declare("extremes", ["NUM-scale"], on(extremes, "NUM-scale"), "strict"),
+        declare("units", ["NUM-scale"], at_precision(sets.in_other_units, "NUM-scale")),
+        declare("extremes", ["NUM-scale"], at_precision(sets.at_extremes, "NUM-scale"), "strict"),
         declare("refusals", ["NUM-refusal"], refusals, "strict"),
     ]
     if "CART-best-cut" in clauses:

@@ -55,7 +55,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
     def uniform(port: Port, rng: Generator) -> None:
         # (rows in all, trees, features, max_features, leaf floor)
         for total, n_trees, n_features, share, floor in (
-            (6000, 2, 5, 2, 3),
+            (8000, 2, 7, 4, 3),
             (2400, 2, 4, 0.9, 3),
             (1500, 2, 3, 1, 2),
             (3400, 6, 67, 1, 1),

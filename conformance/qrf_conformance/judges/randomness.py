@@ -87,7 +87,7 @@ def assert_feature_draws(growth: Growth) -> None:
         for name, feature in suspects.items():
             trials = usable & (feature >= 0)
             check(trials, nodes.feature == feature, 1 / n_features, f"{name} was drawn")
-    if n_features < 3:
+    if n_features < 3 or drawn == n_features:
         return
     ranking = np.argsort(-best, axis=1)[:, :3]
     with np.errstate(invalid="ignore"):
@@ -98,8 +98,9 @@ def assert_feature_draws(growth: Growth) -> None:
     for name, feature in {"any feature": first, **suspects}.items():
         event = f"where {name} was the best, it was used"
         check(clear[:, 0] & (first == feature), nodes.feature == first, chance, event)
-    chance *= (n_features - drawn) / (n_features - 1)  # the second is drawn, and the first is not
-    for step in range(1, n_features):
-        event = f"the second-best feature, {step} after the best, was used"
-        group = clear.all(axis=1) & ((second - first) % n_features == step)
-        check(group, nodes.feature == second, chance, event)
+    # Where the best was not drawn, the draw was k of the other p − 1, near it or far from it.
+    missed = clear.all(axis=1) & (nodes.feature != first)
+    apart = np.minimum((second - first) % n_features, (first - second) % n_features)
+    for step in range(1, n_features // 2 + 1):
+        event = f"where the best feature was not used, the second best, {step} away, was used"
+        check(missed & (apart == step), nodes.feature == second, drawn / (n_features - 1), event)

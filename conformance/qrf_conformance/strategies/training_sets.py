@@ -69,47 +69,69 @@ def small_grids(rng: Generator, count: int) -> Iterator[Sample]:
         yield Sample(X, y, weights, None, int(rng.choice([1, 1, 2, 3])), float(index % 3))
 
 
+def _large_in_small_units(rng: Generator, double: bool) -> Iterator[Sample]:
+    """Tiny numbers that use every digit: a path for large inputs may have an epsilon of its own."""
+    for n_rows, n_features in ((23, 70), (1031, 4), (66_047, 1)):
+        X, y, *_ = step(noise(rng, n_rows, n_features), slice(-6, None), height=round(n_rows**0.5))
+        X = X * 1e-12 - (3e-4 if double else 0)
+        yield Sample(X, y * (1e-12 if double else 1e-7), max_depth=2)
+
+
+def _ways_to_be_hard(rng: Generator, plain: Sample) -> Iterator[Sample]:
+    """The very first and last cut, few distinct values, and a leaf floor met at each end."""
+    n_rows, floor = len(plain.y), int(rng.integers(3, 8))
+    plain, height = plain._replace(max_depth=1), round(n_rows**0.5)
+    weights = rng.permutation(np.resize([1.5, 0, 0.25, 1, 7], n_rows))
+    yield step(plain, slice(1), height=height)
+    yield step(plain, slice(-1, None), height=height)
+    yield plain._replace(X=plain.X % 3, sample_weight=weights, l2_regularization=n_rows / 8)
+    floored = plain._replace(min_samples_leaf=floor)
+    yield step(floored, slice(floor - 1), height=height)
+    yield step(floored._replace(sample_weight=weights + 2), slice(1 - floor, None), height=height)
+
+
 def of_every_size(rng: Generator) -> Iterator[Sample]:
-    """At each size: a step, repeated values with weights, and a leaf floor met exactly."""
+    """At each size: a step, repeated values with weights, and each way to be hard."""
     for n_rows in SIZES:
         plain = noise(rng, n_rows, 2 if n_rows > 2000 else 4)._replace(max_depth=2)
-        near, height = int(rng.integers(3, 9)), round(n_rows**0.5)
-        weights = rng.choice([0, 0.25, 1, 1.5, 7], n_rows)
-        weights[0] = 1
-        yield step(plain, slice(-near, None), height=height)
+        near, weights = int(rng.integers(3, 9)), np.resize([1, 0, 0.25, 1.5, 7], n_rows)
+        yield step(
+            plain._replace(X=plain.X / 7, y=plain.y / 3), slice(-near, None), height=n_rows**0.5
+        )
         repeated = plain._replace(X=plain.X // max(2, n_rows // 300), sample_weight=weights)
-        yield step(repeated, slice(n_rows // 3))._replace(l2_regularization=n_rows / 8)
-        floored = plain._replace(min_samples_leaf=near, max_depth=1)
-        yield step(floored, slice(near - 1), height=height)
-        floored = floored._replace(sample_weight=weights + 0.25)
-        yield step(floored, slice(1 - near, None), height=height)
+        yield step(repeated, slice(n_rows // 3))
+        yield from _ways_to_be_hard(rng, plain)
 
 
 def at_the_ends(rng: Generator) -> Iterator[Sample]:
-    """The best cut is the very first or last, in rows that are shuffled, sorted or reversed."""
+    """Only the first or last row differs, in rows that are shuffled, sorted or reversed."""
     for n_rows in (37, 1031):
-        for rows in (slice(1), slice(-1, None)):
-            sample = step(noise(rng, n_rows, 2), rows, height=64)._replace(max_depth=1)
-            order = sample.X[:, -1].argsort()
+        flat = noise(rng, n_rows, 2)._replace(y=np.zeros(n_rows), max_depth=1)
+        order = flat.X[:, -1].argsort()
+        for sample in (step(flat, slice(1)), step(flat, slice(-1, None))):
             yield from (sample, sample.take(order), sample.take(order[::-1]))
     yield step(noise(rng, 1031, 1), slice(280))._replace(min_samples_leaf=300)
 
 
 def wide(rng: Generator) -> Iterator[Sample]:
-    """Many features, of which the first, the last or another matters; some are constant."""
+    """Many features, of which the first, the last or another matters; one is constant."""
     for n_features in (5, 11, 19, 37, 70, 263):
-        for feature in (-1, int(rng.integers(n_features)) if n_features > 5 else 0):
-            sample = noise(rng, 23, n_features)._replace(max_depth=2)
-            sample.X[:, feature - 1] = 4
-            yield step(sample, slice(9), feature)
-    yield step(noise(rng, 523, 67), slice(9))._replace(max_depth=2)
+        sample = noise(rng, 23, n_features)._replace(max_depth=2)
+        sample.X[:, 1] = 4
+        yield step(sample, slice(9))
+        yield step(sample, slice(9), int(rng.integers(n_features)) if n_features > 5 else 0)
+        weights = np.resize([1, 0, 0.25, 1.5, 7], 23)
+        yield step(sample, slice(2))._replace(sample_weight=weights, min_samples_leaf=4)
+    for n_rows, n_features in ((523, 67), (5003, 13)):
+        yield step(noise(rng, n_rows, n_features), slice(9), height=32)._replace(max_depth=1)
 
 
 def huge(rng: Generator) -> Iterator[Sample]:
-    """A cut beyond row 2¹⁶, and one whose sides' sizes multiply to more than 2³²."""
+    """Cuts beyond row 2¹⁶, and one whose sides' sizes multiply to more than 2³²."""
     sample = noise(rng, 70_001, 2)._replace(max_depth=2)
     sample.X[:, 0] %= 7
     yield step(sample, slice(-5, None), height=128)
+    yield from _ways_to_be_hard(rng, noise(rng, 66_047, 1))
     yield step(noise(rng, 131_101, 1), slice(65_551))._replace(max_depth=1)
 
 
@@ -122,17 +144,21 @@ def chain(n_rows: int) -> Sample:
 def fine_distinctions(rng: Generator, *, double: bool) -> Iterator[Sample]:
     """Cuts that win narrowly, zero gains, equal targets, and values that are barely distinct."""
     line = np.arange(6.0)[:, None]
-    for lead in (2.0**-10, 2.0**-24) if double else (2.0**-10,):
-        y = np.array([1, 0, 0, 0, 0, 1 + lead])
-        swapped = np.array([[0, 1], [1, 1], [1, 1], [1, 1], [1, 1], [1, 0]], dtype=np.float64)
-        for X in (line, -line, swapped, swapped[:, ::-1]):
+    leads = [(6, 2.0**-10), *([(6, 2.0**-24), (4099, 2.0**-24)] if double else [])]
+    for n_rows, lead in leads:
+        y, x = np.zeros(n_rows), np.arange(float(n_rows))[:, None]
+        y[0], y[-1] = 1, 1 + lead
+        ends = np.column_stack([x > 0, x < n_rows - 1]).astype(np.float64)
+        for X in (x, -x, ends, ends[:, ::-1]):
             yield Sample(X, y, max_depth=1)
+    yield Sample(line, 1 + (line[:, 0] > 1) * (2.0**-21 if double else 2.0**-6))
     corners = (np.arange(16)[:, None] >> np.arange(3) & 1).astype(np.float64)
     yield Sample(corners, corners.sum(axis=1) % 2, max_depth=None)
     yield Sample(
         np.array([[-0.0], [0.0], [-0.0], [0.0], [1], [-1]]), np.array([0, 9, 0, 9, 4, 3.0])
     )
-    yield Sample(line, np.full(6, 1.4))
+    for n_rows, target in ((3, 0.1), (6, 1.4), (7, 1234.567), (11, 1e9 / 7), (1031, 0.7)):
+        yield noise(rng, n_rows, 1)._replace(y=np.full(n_rows, target))
     yield Sample(line, np.array([0.1, 0.1, 0.1, 700.7, 700.7, 700.7]))
     yield Sample(np.ones((6, 2)), line[:, 0])
     yield Sample(line[:1], np.array([2.5]))
@@ -142,18 +168,20 @@ def fine_distinctions(rng: Generator, *, double: bool) -> Iterator[Sample]:
     yield ordinary(rng)._replace(max_depth=None)
 
 
-def in_other_units(sample: Sample, *, double: bool) -> Iterator[Sample]:
+def in_other_units(rng: Generator, *, double: bool) -> Iterator[Sample]:
     """Scales and offsets at which plain sums still work, but no absolute epsilon does."""
+    sample = ordinary(rng)
     for factor in (2.0**-70, 1e-7, 1e20) if double else (2.0**-30, 1e-4, 1e9):
         yield sample._replace(X=sample.X * factor)
         yield sample._replace(y=sample.y * factor)
         yield sample.reweighted(factor if double else factor**0.5)
     yield sample._replace(y=sample.y + (1e4 if double else 4))
+    yield from _large_in_small_units(rng, double)
 
 
-def at_extremes(sample: Sample, rng: Generator, *, double: bool) -> Iterator[Sample]:
+def at_extremes(rng: Generator, *, double: bool) -> Iterator[Sample]:
     """Scales and offsets that need each node centred and scaled, and a careful midpoint."""
-    limits = np.finfo(np.float64 if double else np.float32)
+    sample, limits = ordinary(rng), np.finfo(np.float64 if double else np.float32)
     large, offset = (1e200, 1e9) if double else (1e25, 1e4)
     ranks = sample.X.argsort(axis=0).argsort(axis=0)
     yield from (sample._replace(y=sample.y * factor) for factor in (large, 1 / large))

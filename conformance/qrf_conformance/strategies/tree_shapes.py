@@ -19,7 +19,7 @@ def _shuffled(rng: Generator, feature: Indices, threshold: Floats) -> Tree:
     left, right = (np.where(inner, number[child], -1) for child in (right - 1, right))
     order = number.argsort()
     threshold = np.where(inner, threshold, rng.integers(-9, 9, size))
-    value = rng.integers(-999, 1000, size) / 8
+    value = rng.integers(-999, 1000, size) / 7
     return Tree(feature[order], threshold[order], left[order], right[order], value)
 
 
@@ -59,7 +59,7 @@ def on_thresholds(rng: Generator) -> Iterator[Case]:
     rows = [thresholds, single, np.array([0.0, -0.0, 1e-30, -1e-30, 3e38, -3e38])]
     for values in (thresholds, single):
         rows += [np.nextafter(values, values * side) for side in (0, 2)]
-    for repeats in (1, 15):  # a long batch may take another path
+    for repeats in (1, 140):  # a long batch may take another path
         X = np.tile(np.concatenate(rows), repeats)[:, None]
         yield [ladder(rng, np.append(thresholds, zero)) for zero in (0.0, -0.0)], X
 
@@ -74,6 +74,7 @@ def of_every_size(rng: Generator) -> Iterator[Case]:
         (3, 6, 37, 263),
         (261, 1, 131, 2),
         (3, 9, 1031, 4),
+        (35, 2, 2053, 2),
         (2, 4, 70_001, 1),
     ):
         trees = [boxes(rng, depth, n_features) for _ in range(n_trees)]
