@@ -17,11 +17,11 @@ def read_forwards(y, predicted, grid, quantiles):
     return np.interp(quantiles, grid, covered), np.zeros(len(quantiles))
 
 
-def by_scanning(dtype):
+def by_scanning(stored):
     def calibration_map(y, predicted, grid, quantiles):
-        pairs, misses = [], dtype(y)[:, None] - dtype(predicted)
-        for level in dtype(quantiles):
-            needed = (math.floor if level < 0.5 else math.ceil)(level * dtype(len(y) + 1))
+        pairs, misses = [], stored(y)[:, None] - stored(predicted)
+        for level in stored(quantiles):
+            needed = (math.floor if level < 0.5 else math.ceil)(level * stored(len(y) + 1))
             kth = np.partition(misses, needed - 1, axis=0)[needed - 1]
             column = next((j for j, miss in enumerate(kth) if miss <= 0), None)
             pairs.append(
@@ -47,6 +47,6 @@ MUTANTS = [
     patched("rank-without-slack", "NUM-steps", "SLACK * (n_rows + 1)", "0"),
 ]
 VARIANTS = [
-    Variant("scanning", replace=by_scanning(np.float64)),
+    Variant("scanning", replace=by_scanning(np.asarray)),
     Variant("scanning-float32", replace=by_scanning(np.float32), precision="float32"),
 ]

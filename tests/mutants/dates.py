@@ -18,23 +18,23 @@ def pooled_ic(predict, X, y, dates, **options):
     return qrf_ref.importance_by_date(predict, X, y, np.zeros(len(y), int), **options)
 
 
-def other_ties(dtype):
+def other_ties(stored):
     """The last of equal errors, and the highest of equal features."""
 
     def least_mean_error(errors):
         error, setting, rounds = min(
             (mean, -setting, -rounds)
             for setting, table in enumerate(errors)
-            for rounds, mean in enumerate(dtype(table)[::-1].mean(axis=0), start=1)
+            for rounds, mean in enumerate(stored(table)[::-1].mean(axis=0), start=1)
         )
         return -setting, -rounds, error
 
     def rank_stability(importances, k=10):
         correlation, times = qrf_ref.rank_stability(importances[:, ::-1], k)
-        return dtype(correlation), times[::-1]
+        return stored(correlation), times[::-1]
 
     def importance_by_date(predict, *data, **options):
-        return dtype(qrf_ref.importance_by_date(lambda X: dtype(predict(X)), *data, **options))
+        return stored(qrf_ref.importance_by_date(lambda X: stored(predict(X)), *data, **options))
 
     return {
         "top_k": lambda importance, k: importance.argsort(kind="stable")[::-1][:k],
@@ -126,7 +126,7 @@ MUTANTS = [
     ),
 ]
 VARIANTS = [
-    Variant("other-ties", replace=other_ties(np.float64)),
+    Variant("other-ties", replace=other_ties(np.asarray)),
     Variant(
         "other-ties-float32",
         replace=other_ties(np.float32),

@@ -114,22 +114,22 @@ MUTANTS = [
 ]
 
 
-def textbook(dtype):
+def textbook(stored):
     """The scores by their usual formulas, with plain running sums, in one precision."""
 
     def total(terms):
-        return np.cumsum(terms, dtype=dtype)[-1] if np.size(terms) else dtype(0)
+        return np.cumsum(stored(terms))[-1] if np.size(terms) else stored(0)
 
     def mean(terms):
-        return total(terms) / dtype(np.size(terms)) if np.size(terms) else np.nan
+        return total(terms) / stored(np.size(terms)) if np.size(terms) else np.nan
 
     def pinball_loss(y, predicted, levels):
-        miss = dtype(y)[:, None] - dtype(predicted).reshape(len(y), -1)
-        return mean(miss * (dtype(levels) - (miss < 0)))
+        miss = stored(y)[:, None] - stored(predicted).reshape(len(y), -1)
+        return mean(miss * (stored(levels) - (miss < 0)))
 
     def crps(y, values, weights=1):
         scores = []
-        table = np.broadcast_arrays(dtype(y)[:, None], dtype(values), dtype(weights))
+        table = np.broadcast_arrays(stored(y)[:, None], stored(values), stored(weights))
         for target, sample, weight in zip(*table, strict=True):
             order = sample.argsort()
             share = weight[order] / total(weight)
@@ -138,39 +138,39 @@ def textbook(dtype):
         return mean(scores)
 
     def width_by_bin(x, lower, upper, n_bins=4):
-        edges = np.linspace(x.min(), x.max(), n_bins + 1, dtype=dtype)
-        bins = np.searchsorted(edges[1:-1], dtype(x))
-        widths = [mean(dtype(upper[bins == j]) - dtype(lower[bins == j])) for j in range(n_bins)]
+        edges = stored(np.linspace(x.min(), x.max(), n_bins + 1))
+        bins = np.searchsorted(edges[1:-1], stored(x))
+        widths = [mean(stored(upper[bins == j]) - stored(lower[bins == j])) for j in range(n_bins)]
         return edges, np.bincount(bins, minlength=n_bins), widths
 
     def out_of_sample_r2(y, predicted, baseline):
         kept = ~np.isnan(y + predicted + baseline)
-        errors = [total((dtype(y) - dtype(each))[kept] ** 2) for each in (predicted, baseline)]
+        errors = [total((stored(y) - stored(each))[kept] ** 2) for each in (predicted, baseline)]
         return 1 - errors[0] / errors[1]
 
     def ranks(values):
         _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
-        return dtype(counts.cumsum() - (counts - 1) / 2)[place]
+        return stored(counts.cumsum() - (counts - 1) / 2)[place]
 
     def rank_ic(y, predicted, dates):
         ics = []
         for date in np.unique(dates):
             rows = (dates == date) & ~np.isnan(y + predicted)
-            a, b = (ranks(each[rows]) - dtype(rows.sum() + 1) / 2 for each in (y, predicted))
+            a, b = (ranks(each[rows]) - stored(rows.sum() + 1) / 2 for each in (y, predicted))
             spread = np.sqrt(total(a * a)) * np.sqrt(total(b * b))
             ics.append(total(a * b) / spread if spread else np.nan)
         return ics
 
     def newey_west_t(series, lags=4):
-        present = dtype(series[~np.isnan(series)])
-        d = np.nan_to_num(dtype(series) - dtype(mean(present)))
+        present = stored(series[~np.isnan(series)])
+        d = np.nan_to_num(stored(series) - stored(mean(present)))
         terms = [2 * (1 - k / (lags + 1)) * total(d[k:] * d[:-k]) for k in range(1, lags + 1)]
         spread = total([total(d * d), *terms])
         return total(present) / np.sqrt(spread) if spread else np.nan
 
     return {
         "picp": lambda y, lower, upper: mean((lower <= y) & (y <= upper)),
-        "pinaw": lambda y, lower, upper: (mean(upper) - mean(lower)) / dtype(np.ptp(y)),
+        "pinaw": lambda y, lower, upper: (mean(upper) - mean(lower)) / stored(np.ptp(y)),
         **{
             f.__name__: f
             for f in (pinball_loss, crps, width_by_bin, out_of_sample_r2, rank_ic, newey_west_t)
@@ -179,7 +179,7 @@ def textbook(dtype):
 
 
 VARIANTS = [
-    Variant("textbook-formulas", replace=textbook(np.float64)),
+    Variant("textbook-formulas", replace=textbook(np.asarray)),
     Variant(
         "textbook-formulas-float32",
         replace=textbook(np.float32),

@@ -18,18 +18,18 @@ def mean_of_folds(y, lower, upper, folds):
     return scores._replace(picp=np.mean(picps))
 
 
-def other_ties(dtype):
+def other_ties(stored):
     """No slack; the last of equal settings; exactly k rows, by squared distance."""
 
     def narrowest_in_window(picp, pinaw, coverage):
-        least, most = dtype(coverage) - dtype(0.02), dtype(coverage) + dtype(0.03)
-        inside = [index for index, value in enumerate(dtype(picp)) if least <= value <= most]
+        least, most = stored(coverage) - stored(0.02), stored(coverage) + stored(0.03)
+        inside = [index for index, value in enumerate(stored(picp)) if least <= value <= most]
         return min(reversed(inside), key=pinaw.__getitem__, default=None)
 
     def trim_weights(weights, X_train, X, k):
-        squares = ((dtype(X_train) - dtype(X)[:, None]) ** 2).sum(axis=2)
+        squares = ((stored(X_train) - stored(X)[:, None]) ** 2).sum(axis=2)
         places = np.where(weights > 0, squares, np.inf).argsort().argsort()
-        kept = dtype(weights) * (places < k)
+        kept = stored(weights) * (places < k)
         return kept / kept.sum(axis=1, keepdims=True)
 
     return {"narrowest_in_window": narrowest_in_window, "trim_weights": trim_weights}
@@ -61,7 +61,7 @@ MUTANTS = [
     patched("not-renormalised", "TUN-trim", "kept / kept.sum()", "line[rows] / line.sum()"),
 ]
 VARIANTS = [
-    Variant("other-ties", replace=other_ties(np.float64)),
+    Variant("other-ties", replace=other_ties(np.asarray)),
     Variant(
         "other-ties-float32",
         replace=other_ties(np.float32),
