@@ -107,7 +107,6 @@ FAULTY = {
         "float32-levels": lambda v, w, q: right(v, w, np.float32(q)),
         "sorts-in-float32": partial(plain, order=lambda v: np.float32(v).argsort(kind="stable")),
         "slack-of-1e-9": partial(plain, slack=1e-9),
-        "prunes-small-weights": lambda v, w, q: plain(v, w, q, floor=1e-9 * w.sum()),
         "nearly-normalised-taken-as-is": assumes_normalised,
         "nearly-equal-weights-ignored": unweighted_if_close,
         "drops-the-vector-tail": past(32, without_tail),
@@ -116,6 +115,7 @@ FAULTY = {
         "sixteen-bit-indices": partial(plain, order=lambda v: v.argsort().astype(np.uint16)),
     },
     "QNT-end-levels": {
+        "prunes-small-weights": lambda v, w, q: plain(v, w, q, floor=1e-9 * w.sum()),
         "level-0-ignores-weights": ends_of_all_values(0, np.min),
         "level-1-ignores-weights": ends_of_all_values(1, np.max),
         "levels-kept-off-the-ends": lambda v, w, q: right(v, w, np.clip(q, 1e-6, 1 - 1e-6)),
@@ -137,7 +137,7 @@ FAULTY = {
         "absolute-slack": lambda v, w, q: right(
             v, w, np.maximum(np.subtract(q, 1e-12 / w.sum()), 0)
         ),
-        "rounds-to-twelve-decimals": lambda v, w, q: np.round(right(v, w, q), 12),
+        "small-values-are-zero": lambda v, w, q: right(v * (abs(v) > 1e-12), w, q),
         "total-overflows": partial(plain, slack=1e-12, sums=np.float64),
     },
     "NUM-refusal": {

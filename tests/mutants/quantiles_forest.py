@@ -150,7 +150,7 @@ FAULTY = {
     "QNT-membership": {
         "membership-ignored": weights(membership=lambda a: None),
         "weights-lost-to-integer-division": weights(membership=lambda a: a["membership"] // 1),
-        "membership-of-the-first-tree": quantiles(
+        "membership-of-the-first-tree": weights(
             membership=lambda a: a["membership"][[0] * len(a["trees"])]
         ),
         "members-stored-one-row-late": quantiles(
@@ -160,6 +160,7 @@ FAULTY = {
         "float32-thresholds": weights(trees=thresholds(np.float32)),
         "float32-training-rows": out_of_bag(X_train=lambda a: np.float32(a["X_train"])),
         "leaves-keep-255-members": weights(membership=first_members(255)),
+        "sixteen-bit-queries": weights(X=lambda a: a["X"][np.arange(len(a["X"])) % 2**16]),
         "sixteen-bit-rows": weights(membership=only(np.s_[:, : 2**16])),
     },
     "QNT-average": {
@@ -167,7 +168,6 @@ FAULTY = {
         "copies-count-once": weights(membership=lambda a: np.sign(a["membership"])),
         "only-255-trees": quantiles(membership=only(np.s_[:255])),
         "float32-leaf-weights": weights(result=lambda answer, a: np.float32(answer)),
-        "sixteen-bit-queries": quantiles(X=lambda a: a["X"][np.arange(len(a["X"])) % 2**16]),
     },
     "QNT-pooled": {"averages-when-asked-to-pool": weights(combine=lambda a: "average")},
     "QNT-inverse-cdf": {"one-draw-per-leaf": quantiles(membership=first_members(1))},
@@ -177,7 +177,11 @@ FAULTY = {
             "forest_quantiles": Dense(interpolation="hazen").forest_quantiles
         },
         "interpolates-in-integers": quantiles(result=when_linear),
-        "eight-bit-copies": quantiles(membership=lambda a: np.minimum(a["membership"], 255)),
+        "eight-bit-copies": quantiles(
+            membership=lambda a: a["membership"].clip(
+                0, 255 if a.get("method") == "linear" else None
+            )
+        ),
     },
     "QNT-levels": {
         "forest-sorts-the-levels": quantiles(

@@ -112,7 +112,9 @@ def assert_permutation_importance(
         clause = "PRM-importance" if dates is None else "PRM-within-date"
         if all(len(groups[group]) > 1 for group in np.argwhere(wrong)[:, 0].tolist()):
             clause = "PRM-groups"
-        elif not wrong[:, 0].any():
+        elif not wrong[:, 0].any() or np.allclose(
+            importances.mean(1), after.mean(1) - before, 1e-9, 0
+        ):
             clause = "PRM-repeats"
         tolerance = play + play_before
         assert_near(importances, after - before, tolerance, "the rise", clause, "group", "repeat")

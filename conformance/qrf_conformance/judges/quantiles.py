@@ -138,7 +138,8 @@ def _first_mistake(
     expected = _expected(
         *distributions.weighted_values(row), levels, distributions.total[row], method
     )
-    if np.any(np.diff(levels) < 0) and np.allclose(found[row], np.sort(expected), 1e-6, 0):
+    play = 1e-6 if method == "linear" else 0
+    if np.any(np.diff(levels) < 0) and np.allclose(found[row], np.sort(expected), play, 0):
         clause, text = "QNT-levels", "belongs to another level: keep the order asked"
     return Fault(
         clause,

@@ -104,10 +104,11 @@ def decimal_steps(rng: Generator) -> Iterator[Weighted]:
 
 
 def drifting_sum() -> Weighted:
-    """Each of many additions loses almost half a last place, so a plain sum misses the median."""
+    """Each of many additions loses almost half a last place, so a plain sum misses a step."""
     count, small = 50_000, 2.0**-20 + 31 * 2.0**-58
-    weights = np.concatenate([[1], np.full(count, small), [1 + count * small]])
-    return Weighted(np.arange(count + 2.0), weights, np.array([0.5]))
+    # The largest weight and the total are powers of two, so that rescaling changes no rounding.
+    weights = np.concatenate([[1], np.full(count, small), [1 - count * small, 1, 1]])
+    return Weighted(np.arange(count + 4.0), weights, np.array([(1 + count * small) / 4]))
 
 
 def as_one_leaf(case: Weighted, own_weight: float) -> Filled:
@@ -179,8 +180,9 @@ def large_forests(rng: Generator) -> Iterator[Filled]:
         forest(rng, 2, 2, 19, 5)._replace(levels=mixed_levels(rng, 263)),
     ):
         yield from in_each_convention(case)
-    yield forest(rng, 261, 1, 19, 5)._replace(membership=None)
-    yield forest(rng, 261, 1, 19, 5)._replace(combine="pooled", method="linear")
+    many = forest(rng, 261, 1, 19, 5)._replace(levels=mixed_levels(rng, 131))
+    yield many._replace(membership=None)
+    yield many._replace(combine="pooled", method="linear")
     yield forest(rng, 3, 9, 1031, 263, 3)
     yield forest(rng, 5, 3, 37, 9, 263)
     ladders, X = deep(rng, 300)
