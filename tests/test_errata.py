@@ -15,6 +15,7 @@ def test_the_central_ninety_percent_of_a_normal():
 def test_crps_is_twice_the_integrated_pinball_loss():
     levels = (np.arange(100) + 0.5) / 100
     assert np.mean(qrf_ref.pinball_loss([1], np.zeros((1, 100)), levels)) == pytest.approx(1 / 2)
+    assert qrf_ref.crps([1], [0]) == 1
 
 
 def test_the_edge_leaf_answers_outside_the_data():

@@ -6,7 +6,7 @@ import numpy as np
 
 import qrf_ref
 from mutants import Mutant, Variant
-from mutants._grower import Plain, altered, outputs, raw_gains, wrapped
+from mutants._grower import Plain, altered, outputs, wrapped
 
 FOREST, RANDOM = "grow_forest", "random_forest"
 
@@ -173,9 +173,7 @@ MUTANTS = [
 
 VARIANTS = [
     Variant(
-        "multinomial-bags-in-float32",
-        precision="float32",
-        replace=altered(RANDOM, gains=raw_gains, dtype=np.float32),
+        "multinomial-bags", replace=altered(RANDOM, grow_forest=staticmethod(qrf_ref.grow_forest))
     ),
     Variant(
         "means-in-other-orders",

@@ -173,7 +173,11 @@ MUTANTS = [
             left_value=lambda s, y: s.right_value, right_value=lambda s, y: s.left_value
         ),
     ),
-    Mutant("constant-leaf-off-by-an-ulp", "CART-leaf-value", replace=altered(TREE)),
+    Mutant(
+        "constant-leaf-off-by-an-ulp",
+        "CART-leaf-value",
+        replace=altered(TREE, value=lambda s, y, w, l2: np.average(y, weights=w)),
+    ),
     Mutant("gain-per-row", "CART-gain", replace=edited(gain=lambda s, y: s.gain / len(y))),
     Mutant(
         "gain-in-float32",
@@ -509,6 +513,11 @@ VARIANTS = [
             pick=lambda s, gains: len(gains) - 1 - int(gains[::-1].argmax()),
             threshold=lambda s, low, high: low + (high - low) / 2,
         ),
+    ),
+    Variant(
+        "float32-tree-that-stops-at-a-barren-draw",
+        precision="float32",
+        replace=altered(TREE, gains=raw_gains, dtype=np.float32),
     ),
     Variant("depth-first-drawing-one-by-one", replace=altered(TREE, batches=one_by_one)),
     Variant("children-before-parents", replace=wrapped(TREE, after=renumbered_backwards)),

@@ -87,7 +87,10 @@ def _ways_to_be_hard(rng: Generator, plain: Sample) -> Iterator[Sample]:
     yield plain._replace(X=plain.X % 3, sample_weight=weights, l2_regularization=n_rows / 8)
     floored = plain._replace(min_samples_leaf=floor)
     yield step(floored, slice(floor - 1), height=height)
-    yield step(floored._replace(sample_weight=weights + 2), slice(1 - floor, None), height=height)
+    # The lower step is the taller, but the weights favour the upper.
+    upper = step(floored, slice(1 - floor, None), height=height)
+    heavy = np.where(upper.y > floored.y, 64, weights + 2)
+    yield step(upper, slice(floor), height=1.5 * height)._replace(sample_weight=heavy)
 
 
 def of_every_size(rng: Generator) -> Iterator[Sample]:
