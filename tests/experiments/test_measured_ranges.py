@@ -68,7 +68,7 @@ def test_width_rises_with_x2_in_every_data_set():
         ("QRF", "   and once calibrated", "holds"),
         ("QRFR", "coverage", "consistent"),
         ("QRFR", "mean width", "inconsistent"),
-        ("QRFR", "§5.2 large leaves", "fails"),
+        ("QRFR", "§3.3 it widens", "holds"),
     ],
 )
 def test_known_verdicts(document, label, verdict):

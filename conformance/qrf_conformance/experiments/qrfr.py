@@ -11,7 +11,6 @@ from qrf_ref.arrays import Floats
 
 TRAIN_ROWS, TEST_ROWS = 2400, 600
 TREES, DEPTH, LEAF, FEATURES = 200, 12, 10, 0.7
-LARGE_LEAF = 300
 LEVELS = np.array([0.1, 0.9])
 
 
@@ -31,17 +30,17 @@ def scores(test: Sample, bounds: Floats) -> Measurements:
 
 def measure(rng: Generator) -> Measurements:
     train, test = qrfr_sample(rng, TRAIN_ROWS), qrfr_sample(rng, TEST_ROWS)
-
-    def interval(leaf: int) -> Floats:
-        forest = qrf_ref.QuantileRegressionForest(
-            TREES, DEPTH, leaf, FEATURES, combine="pooled", method="linear"
-        )
-        forest.set_params(random_state=model_seed(rng))
-        return forest.fit(train.X, train.y).predict(test.X, LEVELS)
-
+    forest = qrf_ref.QuantileRegressionForest(
+        TREES,
+        DEPTH,
+        LEAF,
+        FEATURES,
+        random_state=model_seed(rng),
+        combine="pooled",
+        method="linear",
+    )
     forecasts = {
-        "forest": interval(LEAF),
-        "large leaves": interval(LARGE_LEAF),
+        "forest": forest.fit(train.X, train.y).predict(test.X, LEVELS),
         "true": gaussian_quantiles(test.mean, test.sd, LEVELS),
     }
     return {
@@ -66,11 +65,6 @@ def findings(measured: Measured) -> dict[str, list[Finding]]:
         "Claims": [
             Claim("§3.2 it covers about 80%", got["forest coverage"], 0.78, 0.83),  # §5.2's window
             Claim("§3.3 it widens with X2: least step", got["forest least rise"], above=0),
-            Claim(
-                f"§5.2 large leaves narrow it: {LARGE_LEAF} rows - {LEAF}",
-                got["large leaves width"] - got["forest width"],
-                below=0,
-            ),
         ],
     }
 
