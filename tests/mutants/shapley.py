@@ -155,13 +155,13 @@ FAULTY = {
         "close-features-are-dummies": lambda f, X, Z: right(
             f, np.where(np.isclose(X, Z[0]), Z[0], X), Z
         ),
-        "chunks-of-1024-rows-mixed-up": lambda f, X, Z: right(f, X[np.arange(len(X)) % 1024], Z),
     },
     ("shapley_values", "SHP-interventional"): {
         "mean-background-row": lambda f, X, Z: right(f, X, Z.mean(axis=0, keepdims=True)),
         "first-background-row": lambda f, X, Z: right(f, X, Z[:1]),
         "columns-drawn-apart": lambda f, X, Z: right(f, X, column_shuffled(Z)),
         "distinct-background-rows": lambda f, X, Z: right(f, X, np.unique(Z, axis=0)),
+        "chunks-of-1024-rows-mixed-up": lambda f, X, Z: right(f, X[np.arange(len(X)) % 1024], Z),
         "background-cut-to-100": lambda f, X, Z: right(f, X, Z[:100]),
         "background-cut-to-65536": lambda f, X, Z: right(f, X, Z[: 2**16]),
     },

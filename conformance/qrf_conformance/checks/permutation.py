@@ -64,7 +64,7 @@ def agrees_with_fractions(port: Port, case: Shuffle) -> None:
 
 @check("permutation-importance-options", clauses=CLAUSES, operations=IMPORTANCE)
 def options(port: Port, rng: Generator) -> None:
-    for n_rows in (1, 7, 37):
+    for n_rows in (1, 7, 37, 4099):
         case, dates = _random(rng, n_rows, 4, 3), rng.integers(0, 3, n_rows)
         for loss in ("mse", "mae"):
             _ask(port, case._replace(loss=loss))
@@ -81,7 +81,7 @@ def options(port: Port, rng: Generator) -> None:
     "permutation-importance-unread", clauses=["PRM-unread", "PRM-importance"], operations=IMPORTANCE
 )
 def unread(port: Port, rng: Generator) -> None:
-    for n_rows in (5, 37, 1031):
+    for n_rows in (5, 37, 2053):
         trees, case = [boxes(rng, 3, 2) for _ in range(3)], _random(rng, n_rows)
         X = np.column_stack([points(rng, n_rows, 2), case.y, case.X[:, 0]])
         line = polynomial((0.01, [0]), (-0.003, [1]))
@@ -101,7 +101,7 @@ def unread(port: Port, rng: Generator) -> None:
 
 @check("permutation-importance-large", clauses=CLAUSES, operations=IMPORTANCE)
 def large(port: Port, rng: Generator) -> None:
-    for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (131, 3, 7), (1031, 3, 2), (4099, 2, 2)):
+    for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (263, 3, 7), (1031, 19, 2)):
         _ask(port, _random(rng, *shape))
     _ask(port, _random(rng, 19, 70)._replace(groups=[list(range(69)), [69, 3], [68]]))
     case, dates = _random(rng, 1031), rng.integers(0, 300, 1031)

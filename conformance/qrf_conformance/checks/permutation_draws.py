@@ -150,7 +150,7 @@ def large_draws_of_importance(port: Port, rng: Generator) -> None:
     moved = _moved(port, last, last, 1, None, _seed(rng))
     assert_frequency(moved.sum(), last.sum(), last.mean(), "PRM-repeats", "a last row stayed last")
 
-    for n_dates, size in ((3, 350), (263, 4)):
+    for n_dates, size in ((3, 350), (263, 16)):
         codes = rng.permutation(np.arange(n_dates * size) % n_dates)
         first_half = codes.argsort(kind="stable").argsort() % size < size // 2
         for dates in _calendars(rng, codes):
@@ -172,7 +172,7 @@ def large_draws_of_importance(port: Port, rng: Generator) -> None:
 )
 def drawn_groups(port: Port, rng: Generator) -> None:
     twins = polynomial((1, [0]), (-1, [2]))
-    for n_rows in (38, 1032):
+    for n_rows in (38, 4100):
         x = rng.permutation(n_rows) % 2
         X, y = np.column_stack([x, x, x]), np.zeros(n_rows)
         for dates in (None, np.arange(n_rows) // n_rows + 7):

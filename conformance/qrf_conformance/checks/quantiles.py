@@ -121,8 +121,9 @@ def invariance(port: Port, case: Weighted) -> None:
 @for_each(EVERYWHERE, "beside-steps", clauses=[*CLAUSES, "QNT-out-of-bag"])
 def beside_steps(port: Port, operation: str, rng: Generator) -> None:
     roundoff = port.standard.roundoff
-    for case in seeded.barely_different(rng, roundoff):
-        ask(port, operation, case)
+    for size in (9, 1024, 4099) if operation in ALONE else (9,):
+        for case in seeded.barely_different(rng, size, roundoff):
+            ask(port, operation, case)
     for size in (2, 5, 11, 19, 37, 67, 131, 263, 521) if operation in ALONE else (5, 263):
         for case in seeded.weighted_of_size(rng, size, roundoff):
             ask(port, operation, case)
@@ -143,7 +144,7 @@ def large(port: Port, rng: Generator) -> None:
 
 @for_each(EVERYWHERE, "powers-of-two", clauses=["NUM-steps"])
 def powers_of_two(port: Port, operation: str, rng: Generator) -> None:
-    for size in (2, 3, 11, 37, 263, 1031, 4099, *([70_001] if operation in ALONE else [])):
+    for size in (2, 3, 11, 37, 263, 4099, *([16, 521, 1024, 70_001] if operation in ALONE else [])):
         case = seeded.powers_of_two(rng, size)
         for weights in (case.weights, case.weights / case.weights.sum())[: 1 + (size < 2000)]:
             with under("NUM-steps"):
@@ -166,13 +167,14 @@ def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
 
 
 def _in_other_units(port: Port, operation: str, rng: Generator, factors: tuple[float, ...]) -> None:
-    case = Weighted(rng.normal(size=19), rng.random(19), seeded.mixed_levels(rng, 19))
-    ask(port, operation, case)
-    with under("NUM-scale"):
-        for factor in factors:
-            ask(port, operation, case._replace(values=case.values * factor))
-            ask(port, operation, case._replace(weights=case.weights * factor))
-        ask(port, operation, case._replace(values=case.values + port.standard.roundoff**-0.6))
+    for size in (19, 1031) if operation in ALONE else (19,):
+        case = Weighted(rng.normal(size=size), rng.random(size), seeded.mixed_levels(rng, 19))
+        ask(port, operation, case)
+        with under("NUM-scale"):
+            for factor in factors:
+                ask(port, operation, case._replace(values=case.values * factor))
+                ask(port, operation, case._replace(weights=case.weights * factor))
+            ask(port, operation, case._replace(values=case.values + port.standard.roundoff**-0.6))
 
 
 @for_each(EVERYWHERE, "decimal-steps", clauses=["NUM-steps"], level="strict", needs=["float64"])

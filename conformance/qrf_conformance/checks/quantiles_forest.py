@@ -134,7 +134,7 @@ def huge(port: Port, operation: str, rng: Generator) -> None:
 
 @for_each(QUANTILES, "even-leaves", clauses=["NUM-steps"])
 def even_leaves(port: Port, operation: str, rng: Generator) -> None:
-    for n_trees, n_members in ((2, 2), (4, 8), (32, 2)):
+    for n_trees, n_members in ((2, 2), (4, 8), (64, 2), (2, 64)):
         with under("NUM-steps"):
             cases = seeded.in_each_convention(seeded.even_forest(rng, n_trees, n_members))
             _ask_each(port, operation, (case for case in cases if case.method != "linear"))

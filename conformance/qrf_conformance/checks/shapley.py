@@ -107,12 +107,7 @@ def axioms(port: Port, operation: str, case: Explanation) -> None:
 
 @check("shapley-values-many-features", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
 def many_features(port: Port, rng: Generator) -> None:
-    sizes = [(p, m) for p in (1, 2, 3, 4, 5, 6) for m in (1, 3)] + [
-        (7, 1),
-        (9, 2),
-        (11, 1),
-        (13, 1),
-    ]
+    sizes = [(p, m) for p in range(1, 7) for m in (1, 3)] + [(7, 19), (9, 1), (11, 2), (13, 1)]
     for n_features, n_background in sizes:
         X = near_one(rng, 3 if n_features < 7 else 1, n_features)
         port.shapley_values(
@@ -122,17 +117,10 @@ def many_features(port: Port, rng: Generator) -> None:
 
 @check("shapley-values-many-rows", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
 def many_rows(port: Port, rng: Generator) -> None:
-    sizes = (
-        (19, 19, 3),
-        (67, 2, 4),
-        (263, 2, 3),
-        (1031, 1, 3),
-        (3, 131, 4),
-        (2, 1031, 3),
-        (1, 4099, 3),
-    )
+    sizes = (19, 19, 3), (37, 2, 6), (1031, 2, 4), (3, 131, 5), (2, 1031, 3), (1, 4099, 4)
     for n_rows, n_background, n_features in sizes:
         X, background = (near_one(rng, n, n_features) for n in (n_rows, n_background))
+        background[2 : n_background // 3] = background[0]
         port.shapley_values(interactions(rng, n_features), X, background)
     port.shapley_values(polynomial((1, [0, 0])), points(rng, 66_001, 1), [[3]])
     drifting = points(rng, 66_001, 2) + np.arange(66_001)[:, None] // 64
@@ -183,7 +171,7 @@ def large_trees(port: Port, rng: Generator) -> None:
         (1, 10, 4, 5, 7),
         (5, 5, 37, 5, 5),
         (9, 4, 263, 3, 2),
-        (261, 1, 5, 3, 2),
+        (261, 2, 3, 3, 2),
         (2, 3, 3, 3, 131),
         (2, 3, 3, 2, 1031),
         (2, 3, 3, 1031, 2),
@@ -227,9 +215,9 @@ def long_paths(port: Port, rng: Generator) -> None:
 
 @check("tree-shapley-values-thresholds", clauses=CLAUSES[TREES], operations=[TREES])
 def thresholds(port: Port, rng: Generator) -> None:
-    trees, X = next(on_thresholds(rng))
-    port.tree_shapley_values(Model("forest", trees), X, [[0.7]])
-    port.tree_shapley_values(Model("forest", trees), [[0.7]], X)
+    for trees, X in on_thresholds(rng):
+        port.tree_shapley_values(Model("forest", trees), X, [[0.7]])
+        port.tree_shapley_values(Model("forest", trees), [[0.7]], X)
 
 
 @for_each(ALL, "units", clauses=["NUM-scale"])

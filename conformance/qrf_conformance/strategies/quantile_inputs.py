@@ -49,10 +49,16 @@ def mixed_levels(rng: Generator, count: int) -> Array:
     return rng.permutation(np.concatenate([levels, [0, 1, levels[0]]]))
 
 
+def _some_steps(rng: Generator, values: Array, weights: Array) -> Array:
+    """The cumulative shares at both ends and at some values between; hundreds, at middle sizes."""
+    steps = weights[values.argsort()].cumsum() / weights.sum()
+    count = 263 if 500 < len(steps) < 1025 else 6
+    return np.concatenate([steps[:1], rng.choice(steps, count), steps[-2:]])
+
+
 def beside_steps(rng: Generator, values: Array, weights: Array, roundoff: float) -> Weighted:
     """With levels on both sides of some steps, four times as far off as rounding can excuse."""
-    steps = weights[values.argsort()].cumsum() / weights.sum()
-    chosen = np.concatenate([steps[:1], rng.choice(steps, 5), steps[-2:]])
+    chosen = _some_steps(rng, values, weights)
     margin = 4 * (1e-12 + 2 * (len(values) + 4) * roundoff)
     near = np.clip([*(chosen - margin), *(chosen + margin)], 0, 1)
     return Weighted(values, weights, np.append(mixed_levels(rng, 9), near))
@@ -75,15 +81,16 @@ def weighted_of_size(rng: Generator, size: int, roundoff: float) -> Iterator[Wei
         yield beside_steps(rng, values**5, np.exp(6 * rng.normal(size=size)), roundoff)
 
 
-def barely_different(rng: Generator, roundoff: float) -> Iterator[Weighted]:
+def barely_different(rng: Generator, size: int, roundoff: float) -> Iterator[Weighted]:
     """Values and weights that are nearly equal, or nearly zero, and still count as they are."""
-    order, tiny = rng.permutation(9), max(2.0**-34, 2**8 * roundoff)
-    yield beside_steps(rng, 1 + 2 * roundoff * order, rng.random(9), roundoff)
-    yield beside_steps(rng, order * 1.0, 1 + 64 * tiny * rng.random(9), roundoff)
-    yield beside_steps(rng, order * 1.0, rng.dirichlet(np.ones(9)) * (1 + 1e-6), roundoff)
+    order, tiny = rng.permutation(size), max(2.0**-34, 32 * size * roundoff)
+    yield beside_steps(rng, 1 + 2 * roundoff * order, rng.random(size), roundoff)
+    yield beside_steps(rng, order * 1.0, 1 + 64 * tiny * (order < size / 2), roundoff)
+    yield beside_steps(rng, order * 1.0, rng.dirichlet(np.ones(size)) * (1 + 1e-6), roundoff)
     levels = np.array([0, tiny / 4, 2 * tiny, 1 - 2 * tiny, 1 - tiny / 4, 1])
-    yield Weighted(np.array([3.0, 1, 2]), np.array([tiny, tiny, 1]), levels)
-    yield Weighted(np.array([0.0, -0.0, -1, 1]), np.ones(4), mixed_levels(rng, 9))
+    at_an_end = (order == 0) | (order == size - 1)
+    yield Weighted(order * 1.0, np.where(at_an_end, tiny, 1 / (size - 2)), levels)
+    yield Weighted(np.resize([0.0, -0.0, -1, 1], size), np.ones(size), mixed_levels(rng, 9))
 
 
 def powers_of_two(rng: Generator, size: int) -> Weighted:
@@ -91,7 +98,7 @@ def powers_of_two(rng: Generator, size: int) -> Weighted:
     total = 2 ** size.bit_length()
     weights = rng.permutation(np.where(np.arange(size) < total - size, 2.0, 1.0))
     values = rng.permutation(size) - size / 2
-    return Weighted(values, weights, rng.choice(weights[values.argsort()].cumsum(), 9) / total)
+    return Weighted(values, weights, _some_steps(rng, values, weights))
 
 
 def decimal_steps(rng: Generator) -> Iterator[Weighted]:
@@ -172,18 +179,20 @@ def beside_thresholds(rng: Generator) -> Iterator[Filled]:
 
 def large_forests(rng: Generator) -> Iterator[Filled]:
     """Past 2⁸ trees, leaves, members, copies, features, levels and depth."""
-    crowded, heavy = forest(rng, 3, 1, 1031, 19), forest(rng, 3, 2, 37, 9)
+    crowded, heavy = forest(rng, 3, 1, 4099, 19), forest(rng, 3, 2, 37, 9)
     for case in (
-        forest(rng, 17, 3, 131, 67),
-        crowded._replace(bags=np.maximum(crowded.bags, rng.random(1031) < 0.9)),
+        forest(rng, 37, 3, 19, 19),
+        forest(rng, 3, 3, 67, 1031),
+        crowded._replace(bags=np.maximum(crowded.bags, rng.random(4099) < 0.99)),
         heavy._replace(bags=256 * heavy.bags, membership=heavy.members * rng.choice([1, 256], 37)),
         forest(rng, 2, 2, 19, 5)._replace(levels=mixed_levels(rng, 263)),
     ):
         yield from in_each_convention(case)
     many = forest(rng, 261, 1, 19, 5)._replace(levels=mixed_levels(rng, 131))
-    yield many._replace(membership=None)
+    yield many._replace(membership=many.members * rng.random(19))
     yield many._replace(combine="pooled", method="linear")
-    yield forest(rng, 3, 9, 1031, 263, 3)
+    sparse = forest(rng, 3, 9, 1031, 263, 3)
+    yield sparse._replace(membership=sparse.members / 4)
     yield forest(rng, 5, 3, 37, 9, 263)
     ladders, X = deep(rng, 300)
     yield filled(rng, ladders, X.repeat(3, axis=0), X[:67])
