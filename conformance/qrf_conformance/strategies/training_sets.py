@@ -195,7 +195,10 @@ def at_extremes(rng: Generator, *, double: bool) -> Iterator[Sample]:
     yield sample._replace(X=float(limits.max) * (1 - ranks / 256))
     yield sample._replace(X=float(limits.max) * np.sign(sample.X))
     yield from (sample._replace(X=1 + (ranks + odd) * float(limits.eps)) for odd in (0, 1))
-    yield sample._replace(sample_weight=large ** rng.uniform(-0.2, 0.2, len(sample.y)))
+    # Wide enough to wipe out a side found as total − left. Far wider, and the rounding of the mean
+    # itself would outweigh the light rows in the SSE, which NUM-scale does not ask a port to avoid.
+    digits = 12 if double else 4
+    yield sample._replace(sample_weight=10 ** rng.uniform(-digits, digits, len(sample.y)))
 
 
 def tied(rng: Generator) -> Iterator[Sample]:
