@@ -1,8 +1,9 @@
 """Interventional Shapley values of tree models, in polynomial time (SHP-trees).
 
-A model is a sum over its leaves of a value times "the row is inside this leaf's box", and Shapley
-values add. For one box, a row matters only through its *pattern*: the features on which it is
-outside. So each distinct pattern of the explained rows is paired with each of the background's.
+A tree is a constant plus, for each cut, a step times "the row is inside the box of the cut's right
+child", and Shapley values add. For one box, a row matters only through its *pattern*: the sides on
+which it is outside. So each distinct pattern of the explained rows is paired with each of the
+background's.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,22 +11,22 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from qrf_ref import inputs
 from qrf_ref.arrays import IN_MEMORY, Floats, Ints, chunks, padded, stacks, unit
 from qrf_ref.estimators import GradientBoosting, QuantileRegressionForest, RegressionTree
 from qrf_ref.models import Booster, Forest, Tree, as_booster, as_forest, as_tree
 
-SIDE_ENTRIES = 2**18  # (leaf, side, row) entries that are worked on at once
-PAIR_ENTRIES = 2**16  # (leaf, pattern, background pattern) entries, likewise
-LEAST_ROWS = 256  # fewer rows count as this many, which caps the leaves in a stack
+SIDE_ENTRIES = 2**17  # (box, side, row) entries that are worked on at once
+PAIR_ENTRIES = 2**16  # (box, pattern, background pattern) entries, likewise
+LEAST_ROWS = 256  # fewer rows count as this many, which caps the boxes in a stack
 
 
 class _Boxes(NamedTuple):
-    """A row reaches a leaf if low < x[feature] <= high on each side. Shape: (leaves, sides)."""
+    """A row reaches a node if low < x[feature] <= high on each side. Shape: (boxes, sides)."""
 
-    leaf: Ints
+    node: Ints
     feature: Ints
     low: Floats
     high: Floats
@@ -34,8 +35,10 @@ class _Boxes(NamedTuple):
 class _Patterns(NamedTuple):
     """For each box, the distinct patterns of some rows, padded to one number with repeats."""
 
-    outside: Floats  # (leaves, patterns, sides): 1 where the pattern is outside the box, else 0
-    of_row: Ints  # (leaves, rows): each row's pattern, counted through the whole stack
+    outside: NDArray[
+        np.float32
+    ]  # (boxes, patterns, sides): 1 where the pattern is outside the box, else 0
+    of_row: Ints  # (boxes, rows): each row's pattern, counted through the whole stack
 
 
 def tree_shapley_values(model: Any, X: ArrayLike, background: ArrayLike) -> Floats:
@@ -49,21 +52,17 @@ def tree_shapley_values(model: Any, X: ArrayLike, background: ArrayLike) -> Floa
     X, background = inputs.explained_rows(X, background)
     forest.rows(X, "X", getattr(model, "n_features_in_", None))
 
-    # A constant explains nothing, so measure each tree from its highest leaf: no offset can cancel.
-    is_leaf = forest.feature < 0
-    scale = unit(np.abs(forest.value[is_leaf]).max())
-    value = np.where(is_leaf, forest.value, -np.inf) / scale
-    value -= np.maximum.reduceat(value, forest.roots).repeat(forest.sizes)
-
+    scale = unit(np.abs(forest.value[forest.feature < 0]).max())
+    step = _steps(forest, scale)
     columns, background_columns = X.T.copy(), background.T.copy()
     phi = np.zeros(columns.shape)
     for boxes in _boxes(forest, len(X) + len(background)):
         explained = _patterns(boxes, columns)
         by_pattern = _box_values(explained.outside, _patterns(boxes, background_columns))
         by_row = by_pattern.reshape(-1, by_pattern.shape[2]).take(explained.of_row.T, axis=0)
-        # Each side passes its amount, times the value of its leaf, to its feature.
+        # Each side passes its amount, times the step of its box, to its feature.
         used = np.unique(boxes.feature)
-        credit = (used[:, None, None] == boxes.feature) * value[boxes.leaf, None]
+        credit = (used[:, None, None] == boxes.feature) * step[boxes.node, None]
         phi[used] += credit.reshape(len(used), -1) @ by_row.reshape(len(X), -1).T
     with inputs.no_overflow("the Shapley values overflow: the leaf values of model are too large"):
         return np.asarray(phi.T / (1 if isinstance(trees, Booster) else len(forest)) * scale)
@@ -94,16 +93,29 @@ def _trees_of(model: Any, X: ArrayLike, background: ArrayLike) -> Booster | Sequ
     return model
 
 
+def _steps(forest: Forest, scale: float) -> Floats:
+    """At each right child: how far its leftmost leaf is above its parent's, in units of `scale`.
+
+    From the tree's leftmost leaf, the steps at a row's right turns lead to the row's own leaf.
+    """
+    leftmost = np.where(forest.feature < 0, forest.value, 0) / scale
+    step = np.zeros(len(leftmost))
+    for cuts in reversed(list(forest.cuts_by_depth())):
+        left, right = forest.children[cuts].T
+        leftmost[cuts], step[right] = leftmost[left], leftmost[right] - leftmost[left]
+    return step
+
+
 def _boxes(forest: Forest, n_rows: int) -> Iterator[_Boxes]:
-    """Every leaf's box, in stacks of leaves with a like number of sides."""
+    """The box of every right child, in stacks of boxes with a like number of sides."""
     parent = np.full(len(forest.feature), -1)
     depth = np.zeros(len(parent), np.intp)
     for cuts in forest.cuts_by_depth():
         parent[forest.children[cuts]] = cuts[:, None]
         depth[forest.children[cuts]] = depth[cuts, None] + 1
-    leaves = np.flatnonzero((forest.feature < 0) & (depth > 0))
-    for places in stacks(depth[leaves], IN_MEMORY // 8):
-        block = leaves[places]
+    right_children = forest.children[forest.feature >= 0, 1]
+    for places in stacks(depth[right_children], IN_MEMORY // 8):
+        block = right_children[places]
         path = [block]
         for _ in range(depth[block[0]] - 1):  # climb to the root; a shorter path repeats its end
             above = parent[path[-1]]
@@ -128,45 +140,49 @@ def _patterns(boxes: _Boxes, columns: Floats) -> _Patterns:
     """Group the rows, given as (features, rows), by the sides of each box that they are outside."""
     x = columns[boxes.feature]
     outside = (x <= boxes.low[..., None]) | (x > boxes.high[..., None])
-    n_leaves, n_sides, n_rows = outside.shape
-    leaf = np.arange(n_leaves)[:, None]
+    n_boxes, n_sides, n_rows = outside.shape
+    box = np.arange(n_boxes)[:, None]
     # A row's label gains one bit for each side. Renumbering the labels that occur keeps them
     # small, however many sides there are.
-    label, n_labels = np.zeros((n_leaves, n_rows), np.int32), 1
+    label, n_labels = np.zeros((n_boxes, n_rows), np.int32), 1
     for side in range(n_sides):
         label += label + outside[:, side]
         n_labels *= 2
         if n_labels > 2 * n_rows or side == n_sides - 1:
-            place = label + leaf * n_labels
-            a_row_with = np.full((n_leaves, n_labels), -1)
+            place = label + box * n_labels
+            a_row_with = np.full((n_boxes, n_labels), -1)
             a_row_with.ravel()[place] = np.arange(n_rows)
             seen = (a_row_with >= 0).cumsum(axis=1, dtype=np.int32)
             label, n_labels = (seen - 1).take(place), int(seen.max())
     examples = padded(a_row_with[a_row_with >= 0], seen[:, -1].astype(np.intp), 0)
-    return _Patterns(outside[leaf, :, examples].astype(np.float64), label + leaf * n_labels)
+    return _Patterns(outside[box, :, examples].astype(np.float32), label + box * n_labels)
 
 
-def _box_values(outside: Floats, background: _Patterns) -> Floats:
-    """Shapley values of "inside the box" for each explained pattern: (leaves, patterns, sides).
+def _box_values(outside: NDArray[np.float32], background: _Patterns) -> Floats:
+    """Shapley values of "inside the box" for each explained pattern: (boxes, patterns, sides).
 
     Mixing a row with a background row can reach the box only if no side has both outside. Then
     the a sides with only the background outside share 1/C(a+b, a) equally, and the b sides with
     only the row outside share as much in loss.
     """
-    n_leaves, n_patterns, _ = background.outside.shape
-    count = np.bincount(background.of_row.ravel(), minlength=n_leaves * n_patterns)
-    share = count.reshape(n_leaves, n_patterns, 1) / background.of_row.shape[1]
-    a, b = (table.sum(axis=2).astype(np.intp) for table in (background.outside, outside))
-    # weight[leaf, b, background pattern] = 1/C(a+b, a), as the product of k/(a+k) for k up to b.
+    n_boxes, n_patterns, n_sides = background.outside.shape
+    count = np.bincount(background.of_row.ravel(), minlength=n_boxes * n_patterns)
+    share = count.reshape(n_boxes, n_patterns, 1) / background.of_row.shape[1]
+    a, b = (
+        (table @ np.ones(n_sides, np.float32)).astype(np.intp)
+        for table in (background.outside, outside)
+    )
+    # weight[box, b, background pattern] = 1/C(a+b, a), as the product of k/(a+k) for k up to b.
     k = np.arange(1, b.max() + 1)[:, None]
-    weight = np.ones((n_leaves, len(k) + 1, n_patterns))
+    weight = np.ones((n_boxes, len(k) + 1, n_patterns))
     weight[:, 1:] = np.cumprod(k / (a[:, None] + k), axis=1)
-    gain = background.outside * (share / np.maximum(a, 1)[..., None])
-    leaf = np.arange(n_leaves)[:, None]
-    values = np.empty(outside.shape)
-    for part in chunks(outside.shape[1], n_leaves * n_patterns, PAIR_ENTRIES):
-        pair = weight[leaf, b[:, part]]
-        pair *= outside[:, part] @ background.outside.transpose(0, 2, 1) == 0
-        loss = pair @ share / np.maximum(b[:, part, None], 1)
-        values[:, part] = pair @ gain - loss * outside[:, part]
-    return values
+
+    # For each explained pattern, add up over the background: each side's gain, then the whole loss.
+    amounts = np.concatenate([background.outside * (share / a.clip(1)[..., None]), share], axis=2)
+    sums = np.empty((*b.shape, n_sides + 1))
+    box, by_side = np.arange(n_boxes)[:, None], background.outside.transpose(0, 2, 1).copy()
+    for part in chunks(outside.shape[1], n_boxes * n_patterns, PAIR_ENTRIES):
+        pair = weight[box, b[:, part]]
+        pair *= outside[:, part] @ by_side == 0
+        np.matmul(pair, amounts, out=sums[:, part])
+    return np.asarray(sums[..., :-1] - outside * (sums[..., -1:] / b.clip(1)[..., None]))

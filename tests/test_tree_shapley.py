@@ -72,8 +72,8 @@ def test_other_models_are_refused(model):
 def test_an_offset_in_the_leaves_costs_no_digits():
     rng = np.random.default_rng(1)
     tree, X, background = boxes(rng, 6, 5), points(rng, 9, 5), points(rng, 7, 5)
-    raised = tree._replace(value=tree.value + 2.0**40)
-    assert_array_equal(*(tree_shapley_values(model, X, background) for model in (tree, raised)))
+    models = (tree._replace(value=tree.value.round() + offset) for offset in (0, 2.0**40))
+    assert_array_equal(*(tree_shapley_values(model, X, background) for model in models))
 
 
 def test_leaves_near_the_largest_float():

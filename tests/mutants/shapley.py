@@ -146,7 +146,7 @@ FAULTY = {
         "banzhaf-weights": made_to_add_up(partial(signed_sum, weight=lambda k, p: 2.0 ** (1 - p))),
         "one-order": by_orders(lambda p: [np.arange(p)]),
         "an-order-and-its-reverse": by_orders(lambda p: [np.arange(p), np.arange(p)[::-1]]),
-        "samples-past-ten-features": wider_than(10, by_orders(sampled)),
+        "samples-past-twelve-features": wider_than(12, by_orders(sampled)),
         "factorial-overflows": partial(
             signed_sum, weight=lambda k, p: factorials_in_32_bits(k + 1, p - k - 1)
         ),
