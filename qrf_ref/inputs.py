@@ -137,7 +137,8 @@ def floats(value: Any, name: str, missing: bool = False) -> Floats:
         if bad.any():
             cause = "NaN" if np.isnan(result[bad][0]) else "infinity"
             raise ValueError(f"{name} must be finite, but holds {cause}{_where(bad)}")
-        _refuse_rounded_integers(value, name)
+        if (np.abs(result) >= EXACT_INTEGERS).any():
+            _refuse_rounded_integers(value, name)
     return result
 
 
@@ -401,7 +402,7 @@ def _refuse_other_than_numbers(array: NDArray[Any], name: str) -> None:
 def _refuse_rounded_integers(value: Any, name: str) -> None:
     # Look at the original, column by column: a mixed table has been rounded on its way to NumPy.
     for part in [value[column] for column in column_names(value) or []] or [value]:
-        if isinstance(part, np.ndarray) and part.dtype.kind == "f":
+        if getattr(getattr(part, "dtype", None), "kind", None) == "f":
             continue
         for item in np.asarray(part, dtype=object).flat:
             if isinstance(item, numbers.Integral) and int(float(item)) != int(item):
