@@ -1,12 +1,10 @@
-"""Faulty and correct ports of spec/cart.md."""
-
-import math
+"""Faulty and correct ports of spec/cart.md: finding and scoring cuts."""
 
 import numpy as np
 
 import qrf_ref
 from mutants import Mutant, Variant
-from mutants._grower import Plain, altered, raw_gains, walk, wrapped
+from mutants._grower import Plain, altered, raw_gains, wrapped
 
 SPLIT, TREE = "best_split", "grow_tree"
 
@@ -59,71 +57,6 @@ def first_that_can_cut(self, X, y, w, floor, features, l2=0):
     return next(filter(None, cuts), None)
 
 
-def drawn_once_for(key):
-    """Features drawn once for all nodes of a tree that share a key."""
-
-    def tree(self, *arguments):
-        self.memory = {}
-        return Plain.tree(self, *arguments)
-
-    def batches(self, rng, n_features, drawn, depth):
-        return self.memory.setdefault(
-            key(depth), Plain.batches(self, rng, n_features, drawn, depth)
-        )
-
-    return {"tree": tree, "batches": batches}
-
-
-def drawing(draw):
-    """A port that draws features in this way, unless all are asked for."""
-    return altered(
-        TREE, batches=lambda s, rng, p, k, depth: [range(p) if k == p else draw(rng, p, k)]
-    )
-
-
-def importance(combine):
-    def call(trees, X, y, *, bags=None, sample_weight=None):
-        bags = np.ones((len(trees), len(y))) if bags is None else bags
-        shares = [
-            qrf_ref.impurity_importance([tree], X, y, bags=[bag], sample_weight=sample_weight)
-            for tree, bag in zip(trees, bags, strict=True)
-        ]
-        return combine(np.array(shares))
-
-    return {"impurity_importance": call}
-
-
-def cuts_counted(trees, X, y, **settings):
-    features = np.concatenate([tree.feature[tree.left >= 0] for tree in trees])
-    return np.bincount(features, minlength=X.shape[1]) / max(1, len(features))
-
-
-def importance_from_raw_squares(trees, X, y, *, bags=None, sample_weight=None):
-    """Impurities as E[y²] − E[y]², node by node from the leaves up."""
-    drops = np.zeros(X.shape[1])
-    for index, tree in enumerate(trees):
-        w = np.ones(len(y)) if sample_weight is None else sample_weight
-        w = w if bags is None else w * bags[index]
-        sums = np.array([np.bincount(walk(tree, X), w * y**k, len(tree.left)) for k in range(3)])
-        levels = [np.array([0])]
-        while len(inner := levels[-1][tree.left[levels[-1]] >= 0]):
-            levels[-1:] = [inner, np.concatenate([tree.left[inner], tree.right[inner]])]
-        for inner in reversed(levels[:-1]):
-            sides = sums[:, tree.left[inner]], sums[:, tree.right[inner]]
-            sums[:, inner] = sum(sides)
-            whole, *parts = (
-                s[2] - s[1] ** 2 / np.where(s[0], s[0], 1) for s in (sums[:, inner], *sides)
-            )
-            np.add.at(drops, tree.feature[inner], whole - sum(parts))
-    return drops / drops.sum() if drops.sum() > 0 else 0 * drops
-
-
-def narrowed(dtype):
-    return lambda tree, *_, **__: tree._replace(
-        left=tree.left.astype(dtype), right=tree.right.astype(dtype)
-    )
-
-
 def edited(**edits):
     """best_split with each named field of its answer passed through a function of (split, y)."""
     return wrapped(
@@ -134,32 +67,15 @@ def edited(**edits):
     )
 
 
-def renumbered_backwards(tree, *_, **__):
-    number = -np.arange(len(tree.left)) % len(tree.left)  # its own inverse
-    left, right = (np.where(side < 0, -1, number[side])[number] for side in (tree.left, tree.right))
-    leaf = left < 0
-    threshold = np.where(leaf, np.nan, tree.threshold[number])
-    return tree.feature[number], threshold, left, right, np.where(leaf, tree.value[number], np.nan)
-
-
-def in_single(x, threshold):
-    return x.astype(np.float32) <= threshold.astype(np.float32)
-
-
 def single(function):
     return lambda self, y, w, l2: function(self, y.astype(np.float32), w.astype(np.float32), l2)
 
 
+def at_random(self, gains):
+    return int(np.random.default_rng(len(gains)).choice(np.flatnonzero(gains == gains.max())))
+
+
 MUTANTS = [
-    Mutant("children-in-int16", "CART-structure", replace=wrapped(TREE, after=narrowed(np.int16))),
-    Mutant(
-        "children-in-uint16",
-        "CART-structure",
-        replace=wrapped(
-            TREE,
-            after=lambda t, *_, **__: t._replace(right=np.where(t.right < 0, -1, t.right % 65_536)),
-        ),
-    ),
     Mutant(
         "leaf-is-the-median",
         "CART-leaf-value",
@@ -291,91 +207,6 @@ MUTANTS = [
     ),
     Mutant("ties-left-to-rounding", "CART-ties", replace=altered(TREE)),
     Mutant(
-        "one-level-too-deep",
-        "CART-stopping",
-        replace=altered(TREE, too_deep=lambda s, depth, most: most is not None and depth > most),
-    ),
-    Mutant(
-        "depth-zero-is-unlimited",
-        "CART-stopping",
-        replace=altered(TREE, too_deep=lambda s, depth, most: most and depth >= most),
-    ),
-    Mutant(
-        "depth-capped-at-255",
-        "CART-stopping",
-        replace=altered(
-            TREE, too_deep=lambda s, depth, most: Plain.too_deep(s, depth, most) or depth == 255
-        ),
-    ),
-    Mutant(
-        "zero-gain-stops",
-        "CART-stopping",
-        replace=altered(TREE, worth=lambda s, gain, l2: gain > 0),
-    ),
-    Mutant(
-        "purity-by-variance", "CART-stopping", replace=altered(TREE, pure=lambda s, y: y.var() == 0)
-    ),
-    Mutant(
-        "two-rows-never-split",
-        "CART-stopping",
-        replace=altered(TREE, pure=lambda s, y: len(y) <= 2 or np.ptp(y) == 0),
-    ),
-    Mutant(
-        "max-features-ignored", "CART-feature-sampling", replace=drawing(lambda rng, p, k: range(p))
-    ),
-    Mutant(
-        "one-feature-too-many",
-        "CART-feature-sampling",
-        replace=drawing(lambda rng, p, k: rng.permutation(p)[: k + 1]),
-    ),
-    Mutant(
-        "features-drawn-with-replacement",
-        "CART-feature-sampling",
-        replace=drawing(lambda rng, p, k: rng.integers(p, size=k)),
-    ),
-    Mutant(
-        "last-feature-never-drawn",
-        "CART-feature-sampling",
-        replace=drawing(lambda rng, p, k: rng.permutation(p - 1)[:k]),
-    ),
-    Mutant(
-        "only-64-features-drawn",
-        "CART-feature-sampling",
-        replace=drawing(lambda rng, p, k: rng.permutation(max(k, min(p, 64)))[:k]),
-    ),
-    Mutant(
-        "neighbouring-features-drawn",
-        "CART-feature-sampling",
-        replace=drawing(lambda rng, p, k: (rng.integers(p) + np.arange(k)) % p),
-    ),
-    Mutant(
-        "features-drawn-per-tree",
-        "CART-feature-sampling",
-        replace=altered(TREE, **drawn_once_for(lambda depth: 0)),
-    ),
-    Mutant(
-        "features-drawn-per-level",
-        "CART-feature-sampling",
-        replace=altered(TREE, **drawn_once_for(lambda depth: depth)),
-    ),
-    Mutant(
-        "seed-ignored",
-        "CART-feature-sampling",
-        replace=wrapped(TREE, before=lambda *_, **__: {"seed": 0}),
-    ),
-    Mutant(
-        "share-of-features-rounded",
-        "CART-feature-sampling",
-        replace={"feature_count": lambda p, f: f if isinstance(f, int) else max(1, round(f * p))},
-    ),
-    Mutant(
-        "share-of-features-without-slack",
-        "NUM-counts",
-        replace={
-            "feature_count": lambda p, f: f if isinstance(f, int) else max(1, math.floor(f * p))
-        },
-    ),
-    Mutant(
         "weights-ignored-in-the-scan",
         "CART-sample-weight",
         replace=altered(TREE, gains=lambda s, y, w, l2: Plain.gains(s, y, np.ones(len(y)), l2)),
@@ -399,66 +230,6 @@ MUTANTS = [
                 "sample_weight": k.get("sample_weight", np.ones(len(y))) + 1e-100
             },
         ),
-    ),
-    Mutant(
-        "importance-ignores-weights",
-        "CART-sample-weight",
-        replace=wrapped("impurity_importance", before=lambda *_, **__: {"sample_weight": None}),
-    ),
-    Mutant(
-        "strictly-less-goes-left",
-        "CART-routing",
-        replace={"apply_tree": lambda tree, X: walk(tree, X, np.less)},
-    ),
-    Mutant(
-        "routing-in-float32",
-        "CART-routing",
-        replace={"predict_tree": lambda tree, X: tree.value[walk(tree, X, in_single)]},
-    ),
-    Mutant(
-        "routing-with-an-epsilon",
-        "CART-routing",
-        replace={"apply_tree": lambda tree, X: walk(tree, X, lambda x, t: x <= t + 1e-18)},
-    ),
-    Mutant(
-        "walk-of-64-steps",
-        "CART-routing",
-        replace={"apply_tree": lambda tree, X: walk(tree, X, steps=64)},
-    ),
-    Mutant(
-        "leaf-index-in-uint16",
-        "CART-routing",
-        replace={"apply_tree": lambda tree, X: walk(tree, X).astype(np.uint16)},
-    ),
-    Mutant(
-        "predictions-truncated",
-        "CART-prediction",
-        replace={"predict_tree": lambda tree, X: np.trunc(tree.value[walk(tree, X)])},
-    ),
-    Mutant(
-        "row-index-in-uint16",
-        "CART-prediction",
-        replace={
-            "predict_tree": lambda tree, X: tree.value[walk(tree, X[np.arange(len(X)) % 65_536])]
-        },
-    ),
-    Mutant(
-        "importance-normalised-per-tree",
-        "CART-importance",
-        replace=importance(lambda shares: shares.sum(axis=0) / (shares.sum() or 1)),
-    ),
-    Mutant(
-        "importance-counts-cuts", "CART-importance", replace={"impurity_importance": cuts_counted}
-    ),
-    Mutant(
-        "importance-ignores-bags",
-        "CART-importance",
-        replace=wrapped("impurity_importance", before=lambda *_, **__: {"bags": None}),
-    ),
-    Mutant(
-        "unread-feature-scores",
-        "CART-importance",
-        replace=wrapped("impurity_importance", after=lambda shares, *_, **__: shares + 1e-20),
     ),
     Mutant("variance-floor", "NUM-scale", replace=altered(TREE, pure=lambda s, y: y.var() < 2e-16)),
     Mutant("absolute-tie-margin", "NUM-scale", replace=altered(SPLIT, pick=margin(absolute=1e-30))),
@@ -485,16 +256,6 @@ MUTANTS = [
     ),
 ]
 
-
-def at_random(self, gains):
-    return int(np.random.default_rng(len(gains)).choice(np.flatnonzero(gains == gains.max())))
-
-
-def one_by_one(self, rng, n_features, drawn, depth):
-    order = rng.permutation(n_features)
-    return [order[:drawn], *order[drawn:, None]]
-
-
 VARIANTS = [
     Variant(
         "raw-sums-and-random-ties",
@@ -513,23 +274,5 @@ VARIANTS = [
             pick=lambda s, gains: len(gains) - 1 - int(gains[::-1].argmax()),
             threshold=lambda s, low, high: low + (high - low) / 2,
         ),
-    ),
-    Variant(
-        "float32-tree-that-stops-at-a-barren-draw",
-        precision="float32",
-        replace=altered(TREE, gains=raw_gains, dtype=np.float32),
-    ),
-    Variant("depth-first-drawing-one-by-one", replace=altered(TREE, batches=one_by_one)),
-    Variant("children-before-parents", replace=wrapped(TREE, after=renumbered_backwards)),
-    Variant(
-        "routing-in-declared-float32",
-        precision="float32",
-        replace={
-            "apply_tree": lambda tree, X: walk(tree, X, in_single),
-            "predict_tree": lambda tree, X: tree.value.astype(np.float32)[walk(tree, X, in_single)],
-        },
-    ),
-    Variant(
-        "importance-from-raw-squares", replace={"impurity_importance": importance_from_raw_squares}
     ),
 ]

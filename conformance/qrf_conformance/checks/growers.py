@@ -16,6 +16,7 @@ from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import samples
+from qrf_conformance.verdict import Fault
 
 CUT_CLAUSES = ["CART-best-cut", "CART-legal-cut", "CART-threshold", "CART-leaf-value"]
 TREE_CLAUSES = [*CUT_CLAUSES, "CART-stopping", "CART-structure"]
@@ -154,12 +155,20 @@ def growth_checks(grower: Grower) -> list[Check]:
 
     def on(make: Callable[[Port, Generator], Iterable[Sample]], clause: str = "") -> Body:
         def body(port: Port, rng: Generator) -> None:
-            if clause:  # a fault that ordinary data shows too is not this clause's
-                grower.call(port, sets.ordinary(rng))
             for sample in make(port, rng):
                 port.calls.clear()
-                with under(clause) if clause else nullcontext():
+                try:
                     grower.call(port, sample)
+                except Fault:
+                    if not clause:
+                        raise
+                    # A fault that ordinary data of this shape shows too is not this clause's.
+                    X, y, *_ = sets.ordinary(rng, *sample.X.shape)
+                    failed = port.calls.pop()
+                    grower.call(port, Sample(X, y, None, *sample[3:5]))
+                    port.calls[:] = [failed]
+                    with under(clause):
+                        raise
 
         return body
 
