@@ -168,6 +168,13 @@ def means(values: Floats, sizes: Ints, weights: Floats | None = None) -> Floats:
     return result
 
 
+def heaviest(values: Floats, sizes: Ints, weights: Floats) -> Floats:
+    """In each run, the first value of the greatest weight."""
+    first = starts(sizes)
+    greatest = np.flatnonzero(weights == np.maximum.reduceat(weights, first).repeat(sizes))
+    return values.take(greatest[greatest.searchsorted(first)])
+
+
 def mean(values: Floats, weights: Floats) -> float:
     """The weighted mean of a single run."""
     return float(means(values, np.array([len(values)]), weights)[0])

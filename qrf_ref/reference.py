@@ -110,14 +110,19 @@ def _nodes(y: Floats, row: Ints, weight: Floats, size: Ints, l2: float = 0.0) ->
     """
     first, target = arrays.starts(size), y[row]
     least, most = np.minimum.reduceat(target, first), np.maximum.reduceat(target, first)
-    mean, total = arrays.means(target, size, weight), np.add.reduceat(weight, first)
-    value = mean * (total / (total + l2))
-    scale = arrays.unit(np.maximum(-least, most))
-    centre = mean / scale * (total / (total + 2 * l2))
-    centred = target / scale.repeat(size) - centre.repeat(size)
-    sse = np.add.reduceat(weight * centred**2, first) + 2 * l2 * centre**2
-    mass, phantom = weight * (1 + 1j * centred), l2 * (1 - 1j * centre)
-    penalty = l2 * centre * (value / scale)
+    total, scale = np.add.reduceat(weight, first), arrays.unit(np.maximum(-least, most))
+    value = arrays.means(target, size, weight) * (total / (total + l2))
+
+    # Measure from the heaviest row first, or the rounding of the mean could outweigh light rows.
+    target = target / scale.repeat(size)
+    pivot = arrays.heaviest(target, size, weight)
+    target -= pivot.repeat(size)
+    centre = (np.add.reduceat(weight * target, first) - 2 * l2 * pivot) / (total + 2 * l2)
+    centred, zero = target - centre.repeat(size), -pivot - centre
+
+    sse = np.add.reduceat(weight * centred**2, first) + 2 * l2 * zero**2
+    mass, phantom = weight * (1 + 1j * centred), l2 * (1 + 1j * zero)
+    penalty = l2 * (value / scale) ** 2 * ((total + l2) / (total + 2 * l2))
     return _Nodes(size, row, mass, value, least < most, scale, sse, phantom, penalty)
 
 
