@@ -1,6 +1,8 @@
 """XGBoost's Booster and XGBRegressor, read from the JSON forms of the model and its settings."""
 
 import json
+from dataclasses import replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +38,7 @@ from qrf_conformance.judges.trees import Floats, Indices
 from qrf_ref.models import Tree
 
 DELETED = 2**31 - 1  # the feature of a node that pruning has cut off
+LOADED = "a model loaded from a file has lost its settings; pickle keeps them"
 IDENTITY_LINKS = ("squarederror", "absoluteerror", "quantileerror", "pseudohubererror")
 
 
@@ -103,7 +106,7 @@ def read(model: Any, training: Training) -> Bundle:
     drawn = training.X.shape[1]
     for scope in ("tree", "level", "node"):
         drawn = max(1, int(np.float32(given[f"colsample_by{scope}"]) * np.float32(drawn)))
-    return Bundle(
+    bundle = Bundle(
         library=f"XGBoost {xgboost.__version__} {type(model).__name__}",
         profile=PROFILES["xgboost-exact" if exact else "xgboost-hist"],
         kind="booster",
@@ -123,6 +126,33 @@ def read(model: Any, training: Training) -> Bundle:
         base=float(np.float32(start["base_score"].strip("[]"))),
         node_weights=[each.weight for each in parsed],
         not_checked=_not_checked(model, config, training, exact, width),
+    )
+    # A model file leaves out the training settings; the only sign is that it has no metric.
+    return bundle if config["metrics"] else _without_settings(bundle, route(0, training.X))
+
+
+def _without_settings(bundle: Bundle, leaves: Indices) -> Bundle:
+    """Each leaf is η·G/(H + λ), so two leaves of the first tree give η and λ, if the rest agree."""
+    first, weight = bundle.trees[0], bundle.sample_weight
+    residual = bundle.y.astype(np.float32) - np.float64(bundle.base)
+    G, H = (np.bincount(leaves, w, len(first.left)) for w in (weight * residual, weight))
+    G, H, value = (each[first.left < 0] for each in (G, H, first.value))
+    settings = None
+    for pair in combinations(np.argsort(H)[[0, 1 % len(H), -2 % len(H), -1]], 2):
+        terms = np.column_stack([G, -value])[list(pair)]
+        rate, l2 = np.linalg.lstsq(terms, (value * H)[list(pair)], rcond=None)[0]
+        rate, l2 = float(f"{rate:.4g}"), abs(round(float(l2), 2))
+        agree = np.abs(value * (H + l2) - rate * G) <= 1e-6 * np.abs(value).max() * (H + l2)
+        if agree.sum() >= max(3, len(H) - 1):
+            settings = Settings(learning_rate=rate, l2_regularization=l2)
+    sampled = abs(next(iter(bundle.node_weights or []))[0] / weight.sum() - 1) > 1e-6
+    lost = exclusions(
+        (sampled, ROWS, UNKNOWN_ROWS),
+        (settings is None, LOSS, LOADED),
+        (True, ("legal cuts", "thresholds", *SEARCH), LOADED),
+    )
+    return replace(
+        bundle, settings=settings or Settings(), not_checked={**bundle.not_checked} | lost
     )
 
 
@@ -147,8 +177,6 @@ def _not_checked(
     unestimated = start["boost_from_average"] == "1" and start["base_score"].strip("[]") == "5E-1"
     unestimated &= abs(np.average(training.y, weights=training.weight) - 0.5) > 1e-6
     custom = callable(getattr(model, "objective", None)) or unestimated
-    # A model file leaves out the training settings; the only sign is that it has no metric.
-    loaded = not config["metrics"]
     scheduled = any(
         isinstance(callback, xgboost.callback.LearningRateScheduler)
         for callback in getattr(model, "callbacks", None) or ()
@@ -168,7 +196,6 @@ def _not_checked(
             f"the objective is {objective}",
         ),
         (training.sparse, on_rows, "the gaps of a sparse matrix are missing values"),
-        (loaded, on_rows, "a model loaded from a file has lost its settings; pickle keeps them"),
         (sampled, on_rows if exact else ROWS, UNKNOWN_ROWS),
         (width > 1, on_targets, "each round has several trees"),
         (scheduled, on_targets, "the learning rate changed on the way"),
@@ -177,9 +204,5 @@ def _not_checked(
         (given["monotone_constraints"].strip("()"), on_targets, MONOTONE),
         (given["interaction_constraints"], SEARCH, INTERACTIONS),
         (not exact, SEARCH, BINNED),
-        (
-            start["boost_from_average"] == "0",
-            ["boosting start"],
-            "base_score was given",
-        ),
+        (start["boost_from_average"] == "0", ["boosting start"], "base_score was given"),
     )

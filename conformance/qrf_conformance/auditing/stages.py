@@ -52,7 +52,7 @@ def run_stages(bundle: Bundle, strict: bool = False, only: Iterable[str] = STAGE
 
 
 def _applicable(subject: Subject) -> list[str]:
-    """The stages that this kind of model has, or that its adapter has something to say about."""
+    """The stages that this kind of model has."""
     bundle, answers = subject.bundle, subject.recorded.answers
     boosted = bundle.kind == "booster"
     has = {

@@ -1,0 +1,76 @@
+"""Faults of shap. Each function returns the right answer and the one given.
+
+With one feature and one background row, the Shapley value is f(x) - f(background).
+"""
+
+import multiprocessing
+
+import lightgbm
+import numpy as np
+import shap
+import xgboost
+from sklearn.tree import DecisionTreeRegressor
+
+X = np.linspace(0, 1, 100)[:, None]
+
+
+def values(model, x, background):
+    explainer = shap.TreeExplainer(model, background, feature_perturbation="interventional")
+    return explainer.shap_values(x, check_additivity=False)
+
+
+def compare(model, x, background):
+    x, background = np.array([[x]]), np.array([[background]])
+    right = (model.predict(x) - model.predict(background)).item()
+    return round(right, 4), round(values(model, x, background).item(), 4)
+
+
+def narrowed_threshold():
+    """The threshold lies midway between two float32 values, and shap rounds it up to this row."""
+    model = DecisionTreeRegressor().fit([[0.2], [0.4]], [0, 1])
+    return compare(model, 0.3, 0.0)
+
+
+def background_not_rounded():
+    """The model rounds 0.5 + 1e-9 to its threshold 0.5; shap does so only for explained rows."""
+    return compare(DecisionTreeRegressor().fit([[0], [1]], [0, 1]), 1.0, 0.5 + 1e-9)
+
+
+def xgboost_rows_not_rounded():
+    """The row rounds to the float32 just below the threshold 0.5."""
+    model = xgboost.XGBRegressor(n_estimators=1, tree_method="exact").fit([[0], [1]], [0, 1])
+    return compare(model, 0.5 - 2**-25 + 1e-10, 0.0)
+
+
+def lightgbm_forest_summed():
+    settings = {"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1, "verbose": -1}
+    return compare(lightgbm.LGBMRegressor(n_estimators=10, **settings).fit(X, X[:, 0]), 1.0, 0.0)
+
+
+def xgboost_dart_unweighted():
+    model = xgboost.XGBRegressor(n_estimators=10, booster="dart", rate_drop=0.5)
+    return compare(model.fit(X, X[:, 0]), 1.0, 0.0)
+
+
+def _explain_large_tree():
+    x = np.arange(20_000.0)[:, None]
+    right, given = compare(DecisionTreeRegressor().fit(x, x[:, 0]), 19_999.0, 0.0)
+    raise SystemExit(abs(given - right) > 1)
+
+
+def large_tree():
+    """The exit status of a process that explains a tree of 39,999 nodes; 1 is a wrong value."""
+    process = multiprocessing.Process(target=_explain_large_tree, daemon=True)
+    process.start()
+    process.join(60)
+    return 0, process.exitcode
+
+
+FINDINGS = [
+    narrowed_threshold,
+    background_not_rounded,
+    xgboost_rows_not_rounded,
+    lightgbm_forest_summed,
+    xgboost_dart_unweighted,
+    large_tree,
+]

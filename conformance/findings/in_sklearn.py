@@ -1,0 +1,90 @@
+"""Faults of scikit-learn. Each function returns the right answer and the one given."""
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.inspection import permutation_importance
+from sklearn.tree import DecisionTreeRegressor
+
+X = np.array([[1.0], [2], [3], [4]])
+STEP = np.array([0.0, 0, 1, 1])
+
+
+def levels(model, X, y, **options):
+    """How many different values the model predicts for its training rows."""
+    return len(set(model.fit(X, y, **options).predict(X)))
+
+
+def one_round(**settings):
+    return HistGradientBoostingRegressor(**{"max_iter": 1, "min_samples_leaf": 1, **settings})
+
+
+def tiny_features():
+    return 2, levels(DecisionTreeRegressor(), X * 1e-9, STEP)
+
+
+def tiny_targets():
+    return 2, levels(DecisionTreeRegressor(), X, STEP * 1e-9)
+
+
+def offset_targets():
+    return 2.5, DecisionTreeRegressor(max_depth=1).fit(X, STEP + 1e9).tree_.threshold[0].item()
+
+
+def constant_targets():
+    return 1, DecisionTreeRegressor().fit(X[:3], [1.4] * 3).tree_.node_count
+
+
+def constant_mean():
+    return 0.1, DecisionTreeRegressor().fit([[0]] * 3, [0.1] * 3).predict([[0]]).item()
+
+
+def fraction_of_features():
+    return 63, DecisionTreeRegressor(max_features=0.7).fit(np.eye(90), range(90)).max_features_
+
+
+def out_of_bag_zero():
+    forest = RandomForestRegressor(1, oob_score=True, random_state=0).fit(X, STEP + 5)
+    drawn = forest.estimators_samples_[0][0]
+    return "nan", str(forest.oob_prediction_[drawn])
+
+
+def hist_tiny_weights():
+    return 2, levels(one_round(), X, STEP, sample_weight=np.full(4, 1e-4))
+
+
+def hist_zero_weights():
+    """Two rows are left, so a floor of two rows allows no cut."""
+    return 1, levels(one_round(min_samples_leaf=2), X, STEP, sample_weight=[1, 0, 0, 1])
+
+
+def hist_adjacent_features():
+    return 2, levels(one_round(), [[1 + 2**-52], [1 + 2**-51]], [0, 1])
+
+
+def hist_constant_targets():
+    model = one_round().fit(np.arange(96.0)[:, None] % 12, np.full(96, 1.4))
+    return 1, len(model._predictors[0][0].nodes)
+
+
+def unread_column():
+    table = np.column_stack([np.arange(8.0), np.zeros(8)])
+    y = np.arange(8.0) ** 2
+    model = DecisionTreeRegressor(max_depth=1).fit(table, y)
+    result = permutation_importance(model, table, y, max_samples=0.5, random_state=0)
+    return 0.0, result.importances_mean[1].item()
+
+
+FINDINGS = [
+    tiny_features,
+    tiny_targets,
+    offset_targets,
+    constant_targets,
+    constant_mean,
+    fraction_of_features,
+    out_of_bag_zero,
+    hist_tiny_weights,
+    hist_zero_weights,
+    hist_adjacent_features,
+    hist_constant_targets,
+    unread_column,
+]

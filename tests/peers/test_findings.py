@@ -1,0 +1,60 @@
+"""conformance/libraries.md, the scripts that confirm its findings and `check --library` agree.
+
+A finding must be present only in the version that the page names, so a fix keeps this green.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from fnmatch import filter as matching
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from qrf_conformance.cli import main
+from qrf_conformance.libraries import LIBRARIES
+
+CONFORMANCE = Path(__file__).parents[2] / "conformance"
+PAGE = (CONFORMANCE / "libraries.md").read_text(encoding="utf-8")
+
+
+def documented(package):
+    """The version, and for each finding the patterns of the checks that find it."""
+    heading = rf"### [^\n]* ([\d.]+)\n\n`findings/in_{package}.py`(.*?)(?:\n#|\Z)"
+    version, section = re.search(heading, PAGE, re.DOTALL).groups()
+    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\| (`[^|]*) \|$", section)
+    return version, {name: re.findall("`(.*?)`", checks) for name, checks in rows}
+
+
+def failed_checks(name, folder):
+    main(["check", "--library", name, "--report", str(folder / "report.json")])
+    checks = json.loads((folder / "report.json").read_text())["checks"]
+    assert {check["status"] for check in checks} <= {"passed", "failed"}
+    return {check["id"] for check in checks if check["status"] == "failed"}
+
+
+def test_the_reference_has_no_finding(tmp_path):
+    assert not failed_checks("qrf_ref", tmp_path)
+
+
+@pytest.mark.parametrize("name", sorted(set(LIBRARIES) - {"qrf_ref"}))
+def test_checks_fail_just_where_a_finding_is_confirmed(name, tmp_path):
+    package = LIBRARIES[name][0]
+    version, findings = documented(package)
+    command = [sys.executable, "-B", str(CONFORMANCE / "findings" / "confirm.py"), f"in_{package}"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    outcomes = dict(re.findall(r"(?m)^(\w+) (present|fixed)", printed))
+    assert outcomes.keys() == findings.keys()
+
+    failed = failed_checks(name, tmp_path)
+    patterns = [pattern for each in findings.values() for pattern in each]
+    if package == "quantile_forest":  # it grows its trees with scikit-learn
+        inherited = [pattern for each in documented("sklearn")[1].values() for pattern in each]
+        patterns += [re.sub(r"^(forest|\*)-", "*-", pattern) for pattern in inherited]
+    assert not failed.difference(*(matching(failed, pattern) for pattern in patterns))
+    if import_module(package).__version__ == version:
+        assert set(outcomes.values()) == {"present"}
+        for finding, checks in findings.items():
+            assert all(matching(failed, pattern) for pattern in checks), finding
