@@ -141,11 +141,11 @@ def large_draws(port: Port, rng: Generator) -> None:
     operations=[IMPORTANCE],
 )
 def large_draws_of_importance(port: Port, rng: Generator) -> None:
-    quarter = np.arange(520) // 130
+    quarter = np.arange(2060) // 515
     for target, source in ((0, 0), (0, 1), (1, 0), (0, 3), (3, 0), (2, 3), (3, 2), (3, 3)):
         moved = _moved(port, quarter == source, quarter == target, 131, None, _seed(rng))
         event = f"a row of quarter {target} took from quarter {source}"
-        assert_frequency(moved.sum(), 130 * 131, 0.25, "PRM-repeats", event)
+        assert_frequency(moved.sum(), 515 * 131, 0.25, "PRM-repeats", event)
     last = np.arange(70_001) >= 65_536
     moved = _moved(port, last, last, 1, None, _seed(rng))
     assert_frequency(moved.sum(), last.sum(), last.mean(), "PRM-repeats", "a last row stayed last")
