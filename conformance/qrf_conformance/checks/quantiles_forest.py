@@ -153,12 +153,14 @@ def unequal_leaves(port: Port, operation: str, rng: Generator) -> None:
         _ask_each(port, operation, seeded.unequal_leaves(rng, port.standard.roundoff**-0.7))
 
 
-@for_each(ALL, "forest-units", clauses=["NUM-scale"])
+@for_each(ALL, "membership-units", clauses=["NUM-scale"])
 def units(port: Port, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
-@for_each(ALL, "forest-extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
+@for_each(
+    ALL, "membership-extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"]
+)
 def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
     case = _in_other_units(port, operation, rng, 1e300)
     with under("NUM-scale"):
