@@ -22,12 +22,18 @@ def all_checks() -> list[Check]:
     return [check for chapter in CHAPTERS for check in chapter_checks(chapter)]
 
 
-def select(patterns: Collection[str] = (), *, operations: Collection[str] = ()) -> list[Check]:
+def select(
+    patterns: Collection[str] = (),
+    *,
+    operations: Collection[str] = (),
+    among: list[Check] | None = None,
+) -> list[Check]:
     """The checks whose chapter, id, clause or operation matches a pattern; `*` is a wildcard.
 
     No pattern selects all. With `operations`, only checks that call one of them are kept.
+    Core checks come first, so that a port given up over strict input still has a core verdict.
     """
-    checks = all_checks()
+    checks = sorted(all_checks() if among is None else among, key=lambda c: c.level != "core")
     for pattern in patterns:
         if not any(_matches(check, pattern) for check in checks):
             raise ValueError(f"no chapter, check, clause or operation matches {pattern!r}")

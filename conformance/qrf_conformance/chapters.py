@@ -24,9 +24,9 @@ T = TypeVar("T")
 
 
 def declared(package: str, chapter: str, kind: type[T]) -> Iterator[T]:
-    """Every `kind` at the top level of the modules `<chapter>` and `<chapter>_*` of a package."""
+    """Every `kind`, alone or in a list, at the top level of `<chapter>` and `<chapter>_*`."""
     for module in pkgutil.iter_modules(import_module(package).__path__):
         if module.name.partition("_")[0] == chapter:
             for value in vars(import_module(f"{package}.{module.name}")).values():
-                if isinstance(value, kind):
-                    yield value
+                values = value if isinstance(value, list) else [value]
+                yield from (each for each in values if isinstance(each, kind))

@@ -15,6 +15,7 @@ class PortError(Exception):
     """A call that gave no answer to judge."""
 
     kind = "error"
+    log = ""  # the end of what a lost process wrote to standard error
 
 
 class Rejected(PortError):
@@ -30,27 +31,35 @@ class Malformed(PortError):
 
 
 class ChangedArguments(PortError):
+    """A Python port wrote to what it was given."""
+
     kind = "changed-arguments"
 
 
 class Crashed(PortError):
+    """The port raised anything but a ValueError, or its process ended."""
+
     kind = "crash"
 
 
 class TimedOut(PortError):
+    """The port did not answer in time."""
+
     kind = "timeout"
 
 
 class Implementation(Protocol):
     """The code under test, wherever it runs."""
 
-    name: str
     operations: frozenset[str]
     precision: Precision
     is_python: bool
 
     def call(self, operation: Operation, arguments: Arguments) -> Any:
         """The answer in normal form, or a PortError. The arguments are left unchanged."""
+
+    def close(self) -> None:
+        """Stop whatever was started. A later call starts it again."""
 
 
 class InProcess:
@@ -60,7 +69,6 @@ class InProcess:
 
     def __init__(self, module: Any) -> None:
         self.module = module
-        self.name: str = getattr(module, "__name__", type(module).__name__)
         self.operations = frozenset(
             name for name in all_operations() if callable(getattr(module, name, None))
         )
@@ -77,9 +85,6 @@ class InProcess:
             # The verdict must not depend on whether the caller turns warnings into errors.
             with warnings.catch_warnings(action="ignore"):
                 answer = getattr(self.module, operation.name)(*positional, **keywords)
-                answer = operation.result_kind(arguments).read(answer, "the result")
-        except Unreadable as error:
-            raise Malformed(str(error)) from None
         except ValueError as error:
             raise Rejected(describe(error)) from error
         except (Exception, SystemExit) as error:
@@ -87,7 +92,15 @@ class InProcess:
         for name in given:
             if not identical(given[name], kept[name]):
                 raise ChangedArguments(f"the port changed its argument {name}")
-        return answer
+        try:
+            return operation.result_kind(arguments).read(answer, "the result")
+        except Unreadable as error:
+            raise Malformed(str(error)) from None
+        except Exception as error:  # a generator or a property runs the port's code only now
+            raise Crashed(describe(error)) from error
+
+    def close(self) -> None:
+        pass
 
 
 def describe(error: BaseException) -> str:

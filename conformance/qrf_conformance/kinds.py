@@ -7,7 +7,7 @@ copies. `loose` is for JSON, whose writers often cannot tell a scalar from a one
 import math
 import reprlib
 from collections import namedtuple
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,11 +72,13 @@ class Numbers(Kind):
     whole: bool = False
 
     def read(self, value: Any, where: str, loose: bool = False) -> Any:
-        array = self._array(value, where)
-        if loose and array.ndim not in self.ranks and array.size <= 1 and self.ranks[-1]:
-            array = array.reshape((array.size,) * self.ranks[-1])
-        elif loose and array.ndim not in self.ranks and array.size == 1:
-            array = array.reshape(())
+        if value is None and not loose:
+            raise Unreadable(where, "numbers", value)
+        array, rank = self._array(value, where), self.ranks[-1]
+        if array.ndim not in self.ranks and array.size == 1 and loose:
+            array = array.reshape((1,) * rank)
+        elif array.shape == (0,) and rank > 1 and 1 not in self.ranks:
+            array = array.reshape((0,) * rank)
         if array.ndim not in self.ranks:
             wanted = " or ".join(f"a {n}-D array" if n else "one number" for n in self.ranks)
             raise Unreadable(where, wanted, _Shape(array.shape))
@@ -89,7 +91,7 @@ class Numbers(Kind):
                 array = np.vectorize(_number, otypes=[float])(np.array(value, dtype=object))
             if array.dtype.kind not in "biuf":
                 raise TypeError
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError, RuntimeError, MemoryError):
             raise Unreadable(where, "numbers, in rows of equal length", value) from None
         if self.whole:
             if array.dtype.kind == "f" and not np.all(
@@ -202,7 +204,7 @@ class ListOf(Kind):
     kind: Kind
 
     def read(self, value: Any, where: str, loose: bool = False) -> Any:
-        if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        if isinstance(value, str | Mapping) or not np.iterable(value):
             raise Unreadable(where, "a list", value)
         return [self.kind.read(item, f"{where}[{i}]", loose) for i, item in enumerate(value)]
 

@@ -1,17 +1,24 @@
 """Run checks on an implementation."""
 
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from hypothesis.errors import HypothesisException
 
 from qrf_conformance.checks import Check
-from qrf_conformance.implementation import Implementation, PortError
+from qrf_conformance.implementation import Implementation, Malformed, PortError, describe
 from qrf_conformance.port import Call, Port
 from qrf_conformance.search import smallest_failure
-from qrf_conformance.verdict import Fault
+from qrf_conformance.vectors import simplest_call
+from qrf_conformance.verdict import Fault, NotChecked
+
+CALLS_KEPT = 3
+LACKS_OPERATION = "the port lacks an operation"
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Failure:
     expected: Any = None
     actual: Any = None
     where: dict[str, Any] = field(default_factory=dict)
+    log: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,32 +55,59 @@ def run_checks(
 ) -> Iterator[Result]:
     """One result for each check, computed on demand: stop iterating to fail fast."""
     for check in checks:
-        if missing := sorted(set(check.operations) - implementation.operations):
-            yield Result(check, "not-checked", reason=f"the port lacks {', '.join(missing)}")
-        elif "float64" in check.needs and implementation.precision != "float64":
-            yield Result(check, "not-applicable", reason="for float64 ports only")
-        elif "python" in check.needs and not implementation.is_python:
-            yield Result(check, "not-applicable", reason="for Python ports only")
-        else:
-            failure = _run(implementation, check, seed, examples or check.examples, shrink)
-            yield Result(check, "failed" if failure else "passed", failure)
+        yield run_check(implementation, check, seed=seed, examples=examples, shrink=shrink)
 
 
-def _run(
-    implementation: Implementation, check: Check, seed: int, examples: int, shrink: bool
-) -> Failure | None:
-    def attempt(case: Any) -> Failure | None:
-        port = Port(implementation, strict=check.level == "strict")
-        try:
-            check.body(port, case)
-        except Fault as f:
-            return Failure("wrong", f.clause, f.message, port.calls, f.expected, f.actual, f.where)
-        except PortError as error:
-            return Failure(error.kind, check.clauses[0], str(error), port.calls[-1:])
-        return None
-
+def run_check(
+    implementation: Implementation,
+    check: Check,
+    *,
+    seed: int = 0,
+    examples: int | None = None,
+    shrink: bool = True,
+) -> Result:
+    """The result of one check; `examples` overrides its own count."""
+    if not implementation.operations.issuperset(check.operations):
+        return Result(check, "not-checked", reason=LACKS_OPERATION)
+    if "float64" in check.needs and implementation.precision != "float64":
+        return Result(check, "not-applicable", reason="for float64 ports only")
+    if "python" in check.needs and not implementation.is_python:
+        return Result(check, "not-applicable", reason="for Python ports only")
+    attempt = partial(_attempt, implementation, check)
     # Each check has its own stream, so selecting others does not change it.
-    own_seed = seed << 32 | zlib.crc32(check.id.encode())
-    if check.strategy is None:
-        return attempt(np.random.default_rng(own_seed))
-    return smallest_failure(attempt, check.strategy, own_seed, examples, shrink)
+    seed = seed << 32 | zlib.crc32(check.id.encode())
+    try:
+        if check.strategy is None:
+            failure = attempt(np.random.default_rng(seed))
+        else:
+            count = examples or check.examples
+            failure = smallest_failure(attempt, check.strategy, seed, count, shrink)
+    except NotChecked as reason:
+        return Result(check, "not-checked", reason=str(reason))
+    return Result(check, "failed" if failure else "passed", failure)
+
+
+def _attempt(implementation: Implementation, check: Check, case: Any) -> Failure | None:
+    port, subject = Port(implementation, strict=check.level == "strict"), check.clauses[0]
+    try:
+        with warnings.catch_warnings(action="ignore"):  # a wild answer may overflow in a judge
+            check.body(port, case)
+        # A refusal means nothing from a port that refuses valid input too.
+        for name in sorted(port.refused):
+            port.unjudged(name, **simplest_call(name))
+    except Fault as fault:
+        alone = port.calls and port.calls[-1].judged_wrong
+        calls = port.calls[-1 if alone else -CALLS_KEPT :]
+        return Failure(
+            "wrong", fault.clause, fault.message, calls, fault.expected, fault.actual, fault.where
+        )
+    except PortError as error:
+        return Failure(error.kind, subject, str(error), port.calls[-1:], log=error.log)
+    except (NotChecked, HypothesisException):
+        raise
+    except Exception as error:
+        if not any(call.answered for call in port.calls):
+            raise  # the port has had no part in this
+        message = f"the suite could not judge the answer: {describe(error)}"
+        return Failure(Malformed.kind, subject, message, port.calls[-1:])
+    return None

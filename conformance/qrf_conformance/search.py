@@ -1,21 +1,22 @@
 """Drive Hypothesis: the same examples on every run, bounded shrinking, and no files left."""
 
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+from unittest import mock
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 from hypothesis.strategies import SearchStrategy
 
-if TYPE_CHECKING:
-    from qrf_conformance.runner import Failure
+from qrf_conformance.verdict import NotChecked
 
-SHRINK_ATTEMPTS = 200
+F = TypeVar("F")
+
+SHRINK_ATTEMPTS = 150
 
 
 class _Failed(Exception):
@@ -26,26 +27,16 @@ class _Enough(BaseException):
     """Ends the search at once: Hypothesis lets anything but an Exception through."""
 
 
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    import atexit
-
-    folder = tempfile.TemporaryDirectory(prefix="qrf-ref-")
-    atexit.register(folder.cleanup)
-    set_hypothesis_home_dir(folder.name)
-    return folder
-
-
 def smallest_failure(
-    attempt: Callable[[Any], "Failure | None"],
+    attempt: Callable[[Any], F | None],
     strategy: SearchStrategy[Any],
     seed: int,
     examples: int,
     shrink: bool,
-) -> "Failure | None":
-    """The simplest failure of `attempt` found on cases from the strategy, if there is any."""
-    _scratch()
-    found: Failure | None = None
+) -> F | None:
+    """The simplest failure that `attempt` returns on cases from the strategy, if there is any."""
+    found: F | None = None
+    interruption: NotChecked | None = None
     attempts_left = SHRINK_ATTEMPTS if shrink else 0
 
     @hypothesis.seed(seed)
@@ -61,8 +52,12 @@ def smallest_failure(
     )
     @hypothesis.given(strategy)
     def search(case: Any) -> None:
-        nonlocal found, attempts_left
-        failure = attempt(case)
+        nonlocal found, interruption, attempts_left
+        try:
+            failure = attempt(case)
+        except NotChecked as reason:
+            interruption = reason
+            raise _Enough from None
         found = failure or found
         if found:
             attempts_left -= 1
@@ -71,6 +66,25 @@ def smallest_failure(
         if failure:
             raise _Failed
 
-    with suppress(_Failed, _Enough, Flaky):
+    # A port that fails only now and then is Flaky to Hypothesis, and has still failed.
+    with suppress(_Failed, _Enough, Flaky), _without_local_constants():
         search()
+    if interruption and not found:
+        raise interruption
     return found
+
+
+@contextmanager
+def _without_local_constants() -> Iterator[None]:
+    """Stop Hypothesis from drawing the literals of whatever modules happen to be imported.
+
+    They would make a verdict depend on the caller's code, and be cached in the caller's folder.
+    Hypothesis has no setting for this.
+    """
+    empty = Constants()
+    providers.CONSTANTS_CACHE.cache.clear()
+    try:
+        with mock.patch.object(providers, "_get_local_constants", lambda: empty):
+            yield
+    finally:
+        providers.CONSTANTS_CACHE.cache.clear()

@@ -6,11 +6,13 @@ from contextlib import nullcontext
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
+from inspect import getdoc
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from qrf_conformance.chapters import CHAPTERS
 from qrf_conformance.checks import Check
 from qrf_conformance.kinds import identical
 from qrf_conformance.operations import Arguments, Operation, all_operations
@@ -30,6 +32,35 @@ def load_vectors(chapter: str) -> list[Vector]:
     """The vectors of a chapter, as stored."""
     path = Path(__file__).with_name(f"{chapter}.json")
     return list(json.loads(path.read_bytes())["vectors"]) if path.exists() else []
+
+
+@cache
+def simplest_call(name: str) -> Arguments:
+    """The arguments of an operation's plainest vector, which every port must answer."""
+    calls = [
+        vector["args"]
+        for chapter in CHAPTERS
+        for vector in load_vectors(chapter)
+        if vector["op"] == name and vector["level"] == "core" and not vector.get("needs")
+    ]
+    return all_operations()[name].read(min(calls, key=len))
+
+
+def export(folder: Path) -> int:
+    """Write each chapter's file, with the meaning of its derived figures. Returns the count."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for chapter in filter(load_vectors, CHAPTERS):
+        vectors = load_vectors(chapter)
+        operations = [all_operations()[name] for name in sorted({v["op"] for v in vectors})]
+        derived = {
+            operation.name: {name: getdoc(function) for name, function in operation.derived.items()}
+            for operation in operations
+            if operation.derived
+        }
+        head = json.dumps({"format": FORMAT, "version": VERSION, "derived": derived})
+        lines = ",\n".join(map(json.dumps, vectors))
+        (folder / f"{chapter}.json").write_text(f'{head[:-1]}, "vectors": [\n{lines}\n]}}\n')
+    return sum(len(load_vectors(chapter)) for chapter in CHAPTERS)
 
 
 def as_check(vector: Vector) -> Check:
