@@ -22,4 +22,6 @@ def rule(clause: str) -> str:
     """The first sentence after a clause's status, or "" if the spec has no such clause."""
     paragraphs = clause_texts().get(clause, "").split("\n\n")
     text = paragraphs[1] if paragraphs[1:] else ""
+    if text.endswith(":") and paragraphs[2:]:  # the sentence runs on into a formula
+        text += f" {paragraphs[2]}"
     return re.split(r"(?<=\.) ", " ".join(text.replace("**", "").split()))[0]

@@ -10,7 +10,6 @@ from typing import Any
 from qrf_conformance.command import TIMEOUT, Command
 from qrf_conformance.implementation import Implementation, InProcess, PortError
 from qrf_conformance.operations import all_operations
-from qrf_conformance.text import some
 
 
 def connect(
@@ -42,7 +41,7 @@ def connect(
         raise failure from None
     if not implementation.operations & set(all_operations()):
         implementation.close()
-        raise ValueError(f"the port offers none of the operations: {some([*all_operations()], 99)}")
+        raise ValueError(f"the port offers none of the operations: {', '.join(all_operations())}")
     return implementation
 
 

@@ -223,7 +223,7 @@ class Record(Kind):
 
     def __init__(self, type_: Any, /, **fields: Kind) -> None:
         """`type_` is a named tuple class, or the name of one to make."""
-        self.type_ = namedtuple(type_, fields) if isinstance(type_, str) else type_  # type: ignore[misc]
+        self.type_ = namedtuple(type_, fields) if isinstance(type_, str) else type_
         self.fields = fields
 
     def read(self, value: Any, where: str, loose: bool = False) -> Any:
@@ -316,7 +316,7 @@ def identical(first: Any, second: Any) -> bool:
     if type(first) is not type(second):
         return False
     if isinstance(first, np.ndarray):
-        return first.shape == second.shape and first.tobytes() == second.tobytes()
+        return bool(first.shape == second.shape and first.tobytes() == second.tobytes())
     if isinstance(first, Model):
         return identical(first.content, second.content)
     if isinstance(first, dict):

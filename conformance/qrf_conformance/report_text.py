@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from qrf_conformance.clauses import rule
 from qrf_conformance.kinds import plain
@@ -113,11 +113,22 @@ def _failures(report: Report) -> Iterator[list[str]]:
         if others := [result.check.id for result, _ in group[1:]]:
             lines += _wrap(f"  {'also':<9} {some(others, 3)}", 12)
         yield lines
+    # Each failed check of a library tends to be a fault of its own, so none is condensed away.
+    listed = groups if report.is_library else groups[MOST_IN_FULL:]
     for title, rest in [
-        ("FAILED as well (--only ID shows one in full):", groups[MOST_IN_FULL:]),
+        (
+            f"FAILED, {'in all' if report.is_library else 'as well'} (see one with --only ID):",
+            listed,
+        ),
         ("Strict failures, which count only with --strict:", _groups(report, counting=False)),
     ]:
-        if rest:
+        if rest and report.is_library:
+            yield [title] + [
+                f"  {result.check.id}: {cause}: {printable(failure.message, 150)}"
+                for cause, group in rest
+                for result, failure in group
+            ]
+        elif rest:
             yield [title] + [
                 f"  {cause}: {some([result.check.id for result, _ in group], 1)}"
                 for cause, group in rest
@@ -136,7 +147,11 @@ def _table(report: Report) -> list[str]:
         for chapter, levels in counts.items()
     }
     totals = [sum(column) for column in zip(*rows.values(), strict=True)]
-    table = [("chapter", [*COLUMNS] * 2), *rows.items(), ("total", totals)]
+    table: list[tuple[str, Sequence[object]]] = [
+        ("chapter", [*COLUMNS] * 2),
+        *rows.items(),
+        ("total", totals),
+    ]
     cells = "{:>9}{:>8}{:>9}  " * 2
     return [f"{'':<{width}}   {' core ':-^23}     {' strict ':-^23}"] + [
         f"{name:<{width}}{cells.format(*row).rstrip()}" for name, row in table
@@ -146,11 +161,11 @@ def _table(report: Report) -> list[str]:
 def _notes(report: Report) -> Iterator[str]:
     settings = report.settings
     reasons = Counter((r.status, r.reason) for r in report.results if r.reason)
-    for (status, reason), count in reasons.items():
+    for (outcome, reason), count in reasons.items():
         if reason == LACKS_OPERATION:
             wanted = {name for result in report.results for name in result.check.operations}
             reason = f"the port lacks {some([n for n in report.missing if n in wanted], 8)}"
-        title = status.replace("-", " ").capitalize()
+        title = outcome.replace("-", " ").capitalize()
         yield from _wrap(f"{title} ({counted(count, 'check')}): {printable(reason, 500)}")
     if report.unselected:
         yield f"Not selected: {counted(report.unselected, 'check')}"

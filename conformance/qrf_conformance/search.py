@@ -81,10 +81,9 @@ def _without_local_constants() -> Iterator[None]:
     They would make a verdict depend on the caller's code, and be cached in the caller's folder.
     Hypothesis has no setting for this.
     """
-    empty = Constants()
     providers.CONSTANTS_CACHE.cache.clear()
     try:
-        with mock.patch.object(providers, "_get_local_constants", lambda: empty):
+        with mock.patch.object(providers, "_get_local_constants", Constants):
             yield
     finally:
         providers.CONSTANTS_CACHE.cache.clear()
