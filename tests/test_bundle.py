@@ -89,6 +89,15 @@ def test_spellings_of_other_writers(text, spelling):
     assert run(mapped(SPELLINGS[spelling], json.loads(text))) == run(json.loads(text))
 
 
+def test_fifteen_digits_are_enough_and_four_decimals_are_suspected():
+    def rounded(form):
+        return run(json.loads(TEXT, parse_float=lambda number: float(format(float(number), form))))
+
+    assert rounded(".15g").ok
+    assert not rounded(".12g").ok
+    assert "rounded" in rounded(".4f").advice
+
+
 def one_based(field):
     return [index + 1 if index >= 0 else index for index in json.loads(TEXT)["trees"][0][field]]
 

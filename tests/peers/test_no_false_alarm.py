@@ -155,6 +155,10 @@ MODELS = {
     "exact": (lambda: Exact(n_estimators=60), "stopping"),
     "exact-gamma": (lambda: Exact(gamma=1.0, reg_lambda=0, min_child_weight=4), "stopping"),
     "exact-columns": (lambda: Exact(colsample_bytree=0.7, colsample_bylevel=0.7), "stopping"),
+    "exact-converged": (
+        lambda: Exact(n_estimators=40, learning_rate=1, colsample_bytree=0.4),
+        "stopping",
+    ),
     "exact-logarithm": (lambda: Exact(objective="reg:squaredlogerror"), "routing"),
     "our-tree": (lambda: qrf_ref.RegressionTree(max_features=0.5, random_state=0), "stopping"),
     "our-boosting": (lambda: qrf_ref.GradientBoosting(15, 0.3, 3, 2, 1.0), "importance"),

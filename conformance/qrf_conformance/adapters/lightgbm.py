@@ -34,6 +34,7 @@ from qrf_conformance.auditing.profiles import PROFILES
 from qrf_conformance.judges.trees import Floats
 from qrf_ref.models import Tree
 
+ESTIMATED_FLOOR = "the search is binned, and its leaf floor is estimated from the weights"
 # Settings that change leaf values or gains when they are not zero.
 PENALTIES = (
     "lambda_l1",
@@ -164,7 +165,7 @@ def _not_checked(
         (penalties, on_targets, f"the specification does not cover {', '.join(penalties)}"),
         (given["monotone_constraints"], on_targets, MONOTONE),
         (rates - {given["learning_rate"]}, on_targets, "the learning rate changed on the way"),
-        ((training.weight != 1).any(), ["legal cuts"], "the leaf floor is estimated from weights"),
+        (np.ptp(training.weight), ("legal cuts", *SEARCH), ESTIMATED_FLOOR),
         (given["forcedbins_filename"], ["thresholds"], "the bins were given"),
         (True, SEARCH, BINNED),
         (True, ["boosting start"], "it is part of the first tree's leaf values"),

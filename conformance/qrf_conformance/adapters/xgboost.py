@@ -135,8 +135,8 @@ def _without_settings(bundle: Bundle, leaves: Indices) -> Bundle:
     """Each leaf is η·G/(H + λ), so two leaves of the first tree give η and λ, if the rest agree."""
     first, weight = bundle.trees[0], bundle.sample_weight
     residual = bundle.y.astype(np.float32) - np.float64(bundle.base)
-    G, H = (np.bincount(leaves, w, len(first.left)) for w in (weight * residual, weight))
-    G, H, value = (each[first.left < 0] for each in (G, H, first.value))
+    leaf, value = first.left < 0, first.value[first.left < 0]
+    G, H = (np.bincount(leaves, w, len(leaf))[leaf] for w in (weight * residual, weight))
     settings = None
     for pair in combinations(np.argsort(H)[[0, 1 % len(H), -2 % len(H), -1]], 2):
         terms = np.column_stack([G, -value])[list(pair)]

@@ -83,7 +83,7 @@ def flag(value: Any, name: str) -> bool:
 
 
 def number(value: Any, name: str, least: float = -math.inf) -> float:
-    found = float(vector(value, name, 1)[0])
+    found = float(vector(_entry(single(value), name), name, 1)[0])
     if found < least:
         raise ValueError(f"{name} must be at least {least}, not {found:g}")
     return found
@@ -108,7 +108,8 @@ def vector(value: Any, name: str, length: int | None = None, missing: bool = Fal
     except OverflowError:
         raise ValueError(f"{name} holds a number too large for float64") from None
     if not missing and not np.isfinite(numbers).all():
-        raise ValueError(f"{name}[{np.argmin(np.isfinite(numbers))}] is missing or infinite")
+        at = [int(np.argmin(np.isfinite(numbers)))]
+        raise ValueError(f"{name}{at if len(numbers) > 1 else ''} is missing or infinite")
     return numbers
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from qrf_conformance.auditing import member_stages, output_stages, tree_stages
-from qrf_conformance.auditing.bundle import STAGES, Bundle
+from qrf_conformance.auditing.bundle import STAGES, Bundle, Recorded
 from qrf_conformance.auditing.report import Report, Stage
 from qrf_conformance.auditing.subject import NotChecked, Subject
 from qrf_conformance.judges.cuts import value_tolerance
@@ -35,6 +35,7 @@ OTHER_DATA = (
     "Most leaves disagree with the data. Check that X, y and sample_weight are those the model "
     "was fitted on, in the same order, and that it was fitted from no other offset."
 )
+ROUNDED = "The file's numbers may have been rounded to 4 decimals, as jsonlite does by default."
 
 
 @np.errstate(all="ignore")
@@ -47,8 +48,7 @@ def run_stages(bundle: Bundle, strict: bool = False, only: Iterable[str] = STAGE
         return Report(bundle.library, [Stage.failed("structure", fault), rest])
     stages = [_run(name, subject) for name in _applicable(subject) if name in only]
     stages = _without_consequences(stages, subject)
-    suspect = any(s.status == "failed" and s.name in GROWTH for s in stages)
-    return Report(bundle.library, stages, OTHER_DATA if suspect and _other_data(subject) else "")
+    return Report(bundle.library, stages, _advice(stages, subject))
 
 
 def _applicable(subject: Subject) -> list[str]:
@@ -100,6 +100,19 @@ def _without_consequences(stages: list[Stage], subject: Subject) -> list[Stage]:
     }
     reason = f"it fails only beyond the fault in {cause.name}"
     return [Stage(s.name, "not checked", reason) if s.name in spoilt else s for s in stages]
+
+
+def _advice(stages: list[Stage], subject: Subject) -> str:
+    """The likely cause, where that is the user's input and not the model."""
+    failed = [stage for stage in stages if stage.status == "failed"]
+    if isinstance(subject.bundle.model, Recorded) and any(map(_looks_rounded, failed)):
+        return ROUNDED
+    return OTHER_DATA if any(s.name in GROWTH for s in failed) and _other_data(subject) else ""
+
+
+def _looks_rounded(stage: Stage) -> bool:
+    right, given = stage.expected, stage.actual
+    return isinstance(right, float) and abs(right - given) <= 1e-4 and round(given, 4) == given
 
 
 def _other_data(subject: Subject) -> bool:

@@ -29,6 +29,14 @@ class NotChecked(Exception):
     """Raised by a stage that cannot give a verdict, with the reason."""
 
 
+class Written(Standard):
+    """For numbers from a file: R's usual writer keeps 15 digits, however many it is asked for."""
+
+    @property
+    def roundoff(self) -> float:
+        return max(super().roundoff, 5e-15)
+
+
 class Subject:
     """A bundle under audit. Raises a Fault if its trees are not well formed."""
 
@@ -37,7 +45,8 @@ class Subject:
         self.nodes = assert_structure(bundle.trees, bundle.X.shape[1])
         self.n_trees = len(bundle.trees)
         self.y = bundle.y.astype(self.profile.targets).astype(np.float64)
-        self.standard = Standard(self.profile.sums)
+        self.arithmetic = Written if isinstance(bundle.model, Recorded) else Standard
+        self.standard = self.arithmetic(self.profile.sums)
         drawn = bundle.bags is not None and self.profile.sample_weight == "draws"
         self.row_weight = np.ones(len(self.y)) if drawn else bundle.sample_weight
 
@@ -69,6 +78,7 @@ class Subject:
     @cached_property
     def rules(self) -> Rules:
         settings, profile = self.bundle.settings, self.profile
+        stored = self.arithmetic(profile.gradients)
         may_stop = profile.zero_gain == "stops" or settings.min_gain > 0
         # Adding the floor to a float32 value can round it up to twice its size.
         gap = np.minimum(2 * GAP_FLOOR, NEGLIGIBLE_GAP * np.ptp(self.bundle.X, axis=0))
@@ -84,7 +94,7 @@ class Subject:
             min_gain=settings.min_gain if may_stop else None,
             feature_gap=0.0 if self.strict else gap,
             equal_targets_stop=self.strict,
-            accuracy=Standard("float32").roundoff * (profile.gradients == "float32"),
+            accuracy=0.0 if stored == Standard() else stored.roundoff,
         )
 
     @cached_property

@@ -13,6 +13,7 @@ from qrf_conformance.auditing.subject import NotChecked, Subject, judge_conventi
 from qrf_conformance.judges import cuts
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_start
+from qrf_conformance.judges.growth import Growth
 from qrf_conformance.judges.randomness import assert_uniform_draws
 from qrf_conformance.judges.trees import (
     Floats,
@@ -34,6 +35,7 @@ IMPORTANCES = {
     "shares of the total gain with the L2 penalty": "penalised",
 }
 STORED_WEIGHT_ERROR = 2e-5  # libraries store these as float32, or as text of six digits
+STORED_GAIN_ACCURACY = 1e-6  # LightGBM sums gains that it has written with six digits
 BINNED_ROWS = 200_000  # beyond this, libraries find their bins on a sample
 
 
@@ -137,12 +139,18 @@ def node_weights(subject: Subject) -> None:
         )
 
 
+def _under(growth: Growth, **rules: Any) -> Growth:
+    """The same measurements, to be judged under rules that they do not depend on."""
+    growth = copy(growth)
+    growth.rules = replace(growth.rules, **rules)
+    return growth
+
+
 def legal_cuts(subject: Subject) -> None:
     growth = subject.growth
     cuts.assert_legal_cuts(growth)
     if subject.profile.min_gain == "prunes":  # a weak cut stays if a strong one lies below it
-        growth = copy(growth)
-        growth.rules = replace(growth.rules, min_gain=0.0)
+        growth = _under(growth, min_gain=0.0)
     cuts.assert_limits(growth)
 
 
@@ -184,7 +192,9 @@ def best_cuts(subject: Subject) -> str:
 
 def stopping(subject: Subject) -> None:
     growth = subject.growth
-    gain = growth.scan.best.max(axis=1) - growth.summary.penalty
+    best = np.sort(growth.scan.best, axis=1)
+    # The best gain on offer under the unluckiest draw of features.
+    gain = best[:, : subject.rules.features_drawn][:, -1] - growth.summary.penalty
     at_stake = gain if subject.profile.zero_gain == "stops" else growth.summary.sse
     doubt = cuts.gain_tolerance(growth)
     negligible = cuts.in_gain_units(growth, at_stake - doubt) < subject.gain_floor
@@ -203,6 +213,8 @@ def importance(subject: Subject) -> None:
         growth = subject.growth
         if convention != "penalised" and subject.rules.l2_regularization:
             growth = subject.measured(replace(subject.rules, l2_regularization=0.0))
+        if subject.profile.gradients == "float32":
+            growth = _under(growth, accuracy=STORED_GAIN_ACCURACY)
         answer = subject.recorded.answers.importances
         cuts.assert_importance(answer, growth, per_tree=convention == "per_tree")
 

@@ -51,7 +51,7 @@ _LIGHTGBM = {
     **_BOOSTED,
     "num_leaves": 2048,
     "min_child_samples": 0,
-    "min_child_weight": 1e-14,
+    "min_child_weight": 1e-10,
     "min_data_in_bin": 1,
     "n_jobs": 1,
     "verbose": -1,

@@ -154,7 +154,7 @@ def _query_forms(family: Family, rng: Generator) -> None:
 
 def _constant_targets(family: Family, rng: Generator) -> None:
     X = grid(rng).X
-    for value in (1.4, 0.1, 7.3, 1e6 + 0.1):
+    for value in (1.4, 0.1, 7.3, 1e6 + 0.1, *rng.integers(1, 1000, 6) / 10):
         y = np.full(len(X), value)
         for at, tree in enumerate(bundle_of(fit(family, Data(X, y)), X, y).trees):
             if len(tree.left) > 1:
@@ -204,7 +204,9 @@ COMPARISONS = {
     "zero-weight-leaf-floor": Comparison(
         partial(_zero_weight_is_dropped, 3), "CART-sample-weight", applies="exact floor"
     ),
-    "weight-is-repetition": Comparison(_weight_is_repetition, "CART-sample-weight"),
+    "weight-is-repetition": Comparison(
+        _weight_is_repetition, "CART-sample-weight", applies="exact floor"
+    ),
     "query-forms": Comparison(_query_forms, "CART-prediction"),
     "constant-targets": Comparison(_constant_targets, "CART-stopping", "strict"),
     "constant-mean": Comparison(_constant_mean, "CART-leaf-value", "strict", "one tree"),

@@ -196,7 +196,7 @@ SCENARIOS = {
     # Size
     "two-rows": Scenario("two rows", lambda rng: grid(rng, 2)),
     "many-rows": Scenario(
-        "70,001 rows", lambda rng: grid(rng, 70_001), settings={"trees": 2, "depth": 3}, draws=1
+        "70,001 rows", lambda rng: grid(rng, 70_001), settings={"trees": 2, "depth": 8}, draws=1
     ),
     "many-features": Scenario("301 features", lambda rng: grid(rng, 65, 301), draws=1),
     "many-trees": Scenario("301 trees", grid, settings={"trees": 301, "depth": 1}, draws=1),

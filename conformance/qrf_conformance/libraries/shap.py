@@ -98,7 +98,7 @@ def _decimals(family: Family, rng: Generator) -> None:
 
 def _on_thresholds(as_background: bool, family: Family, rng: Generator) -> None:
     data = smooth(rng, 120, 2)
-    model = fit(family, data, trees=4, depth=2)
+    model = fit(family, data, trees=2, depth=5)
     bundle = bundle_of(model, *data)
     for tree in bundle.trees:
         for node in np.flatnonzero((tree.left >= 0) & (np.abs(tree.threshold) > 1e-30)):
