@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
     except (ValueError, OSError, ImportError) as error:
-        lacks_extra = isinstance(error, ModuleNotFoundError) and error.name == "hypothesis"
+        lacks_extra = isinstance(error, ImportError) and str(error.name).startswith("hypothesis")
         print(printable(f"qrf-ref: {NEEDS_EXTRA if lacks_extra else error}"), file=sys.stderr)
         for note in getattr(error, "__notes__", []):
             print(printable(f"  | {note}"), file=sys.stderr)

@@ -8,8 +8,6 @@ from unittest import mock
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky
-from hypothesis.internal.conjecture import providers
-from hypothesis.internal.constants_ast import Constants
 from hypothesis.strategies import SearchStrategy
 
 from qrf_conformance.verdict import NotChecked
@@ -81,9 +79,19 @@ def _without_local_constants() -> Iterator[None]:
     They would make a verdict depend on the caller's code, and be cached in the caller's folder.
     Hypothesis has no setting for this.
     """
-    providers.CONSTANTS_CACHE.cache.clear()
     try:
-        with mock.patch.object(providers, "_get_local_constants", Constants):
+        from hypothesis.internal.conjecture import providers
+        from hypothesis.internal.constants_ast import Constants
+
+        forget = providers.CONSTANTS_CACHE.cache.clear
+    except (ImportError, AttributeError):  # private names: losing them must not stop the suite
+        forget = None
+    if forget is None:
+        yield
+        return
+    forget()
+    try:
+        with mock.patch.object(providers, "_get_local_constants", Constants, create=True):
             yield
     finally:
-        providers.CONSTANTS_CACHE.cache.clear()
+        forget()
