@@ -29,6 +29,16 @@ def carry_lost_between_chunks(self, terms):
     return left, right
 
 
+def long_sums_in_float32(self, terms):
+    sums = Plain.sums(self, terms.astype(np.float32) if len(terms) > 1000 else terms)
+    return np.array(sums, np.float64)
+
+
+def last_feature_dropped_if_wide_and_long(self, X, y, w, floor, features, l2=0):
+    tried = features[:-1] if len(features) > 8 and len(y) > 10_000 else features
+    return Plain.best(self, X, y, w, floor, tried, l2)
+
+
 def counts_multiplied_in_int32(self, y, w, l2):
     on_left = np.arange(1, len(y))
     product = on_left * (len(y) - on_left)
@@ -175,6 +185,32 @@ MUTANTS = [
         replace=altered("cut_gains", sums=carry_lost_between_chunks),
     ),
     Mutant(
+        "carry-lost-between-chunks-in-float32",
+        "CART-best-cut",
+        precision="float32",
+        replace=altered(SPLIT, sums=carry_lost_between_chunks, dtype=np.float32),
+    ),
+    Mutant(
+        "long-sums-in-float32-in-boost",
+        "CART-best-cut",
+        replace=altered("boost", sums=long_sums_in_float32),
+    ),
+    Mutant(
+        "long-sums-in-float32-in-a-forest",
+        "CART-best-cut",
+        replace=altered("random_forest", sums=long_sums_in_float32),
+    ),
+    Mutant(
+        "65535-bins-in-a-forest",
+        "CART-best-cut",
+        replace=altered("random_forest", distinct=at_most_candidates(65_535)),
+    ),
+    Mutant(
+        "last-feature-dropped-if-wide-and-long",
+        "CART-best-cut",
+        replace=altered("random_forest", best=last_feature_dropped_if_wide_and_long),
+    ),
+    Mutant(
         "counts-multiplied-in-int32",
         "CART-best-cut",
         replace=altered(SPLIT, gains=counts_multiplied_in_int32),
@@ -242,6 +278,11 @@ MUTANTS = [
         "light-rows-dropped",
         "NUM-scale",
         replace=altered(SPLIT, present=lambda s, w: np.flatnonzero(w > 1e-12)),
+    ),
+    Mutant(
+        "mean-rounded-beside-light-rows",
+        "NUM-scale",
+        patch=[("pivot = arrays.heaviest(target, size, weight)", "pivot = np.zeros(len(size))")],
     ),
     Mutant("offset-cancels", "NUM-scale", replace=altered(SPLIT, gains=raw_gains)),
     Mutant(

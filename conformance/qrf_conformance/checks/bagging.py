@@ -12,7 +12,6 @@ from qrf_conformance.checks.growers import (
     TWO_ROWS,
     Grower,
     assert_agrees,
-    by_name,
     exact_tree,
     growth_checks,
     invalid_arguments,
@@ -20,6 +19,7 @@ from qrf_conformance.checks.growers import (
 )
 from qrf_conformance.checks.readers import reading_checks
 from qrf_conformance.checks.sampling import counting_checks, sampling_checks
+from qrf_conformance.checks.scenarios import for_each
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
 from qrf_conformance.judges.randomness import assert_uniform_draws
@@ -48,7 +48,7 @@ def _grow_forest(port: Port, sample: Sample) -> Any:
 
 def _random_forest(port: Port, sample: Sample) -> Any:
     """A long sample gets a large bag, which leaves out few of the rows that it was built around."""
-    n_trees, size = (1, 4 * len(sample.y)) if len(sample.y) > LONG else (2, None)
+    n_trees, size = (1, 8 * len(sample.y)) if len(sample.y) > LONG else (2, None)
     given = settings(sample, "max_depth")
     return port.random_forest(sample.X, sample.y, n_estimators=n_trees, max_samples=size, **given)
 
@@ -97,7 +97,6 @@ CHECKS = [
         n_trees=[0, -1, 2.5, np.nan, -np.inf],
     ),
 ]
-globals().update(by_name(CHECKS))
 
 
 @check("bag-size-beyond-rows", clauses=["BAG-size"], operations=["bag_size"])
@@ -137,6 +136,16 @@ def forest_bags(port: Port, rng: Generator) -> None:
         port.calls.clear()
         with under("BAG-growth"):
             port.grow_forest(sample.X, sample.y, bags, **given)
+
+
+@for_each(["grow_forest", "random_forest"], "many-and-long", clauses=FOREST_CLAUSES)
+def many_and_long(port: Port, operation: str, rng: Generator) -> None:
+    """So many trees on so many rows that a port may grow them in batches."""
+    X, y, *_ = sets.ordinary(rng, 4099, 1)
+    if operation == "random_forest":
+        port.random_forest(X, y, n_estimators=67, max_samples=0.25, max_depth=1)
+    else:
+        port.grow_forest(X, y, rng.poisson(0.25, (67, 4099)), max_depth=1)
 
 
 @check("grow-forest-deep", clauses=TREE_CLAUSES, operations=["grow_forest"])

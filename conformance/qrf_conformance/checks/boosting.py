@@ -11,7 +11,6 @@ from qrf_conformance.checks.growers import (
     TWO_ROWS,
     Grower,
     assert_agrees,
-    by_name,
     exact_rows,
     growth_checks,
     invalid_arguments,
@@ -81,7 +80,6 @@ CHECKS = [
     invalid_arguments("staged_predict", {"X": [[0]]}, booster=INVALID_BOOSTERS),
     invalid_arguments("predict_booster", {"X": [[0]]}, booster=INVALID_BOOSTERS),
 ]
-globals().update(by_name(CHECKS))
 
 
 @check(

@@ -12,7 +12,6 @@ from qrf_conformance.checks.growers import (
     TWO_ROWS,
     Grower,
     assert_agrees,
-    by_name,
     exact_rows,
     exact_tree,
     growth_checks,
@@ -102,7 +101,6 @@ CHECKS = [
         bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1], [1, 1]]],
     ),
 ]
-globals().update(by_name(CHECKS))
 
 
 @check("gain-is-drop-in-sse", clauses=GAIN_CLAUSES, operations=["cut_gains"], given=samples(9, 1))
@@ -222,4 +220,19 @@ def importance_offset(port: Port, rng: Generator) -> None:
     trees, X = [shapes.boxes(rng, 4, 3)], shapes.points(rng, 50, 3)
     port.impurity_importance(trees, X, X.sum(axis=1) / 512)
     with under("NUM-scale"):
-        port.impurity_importance(trees, X, X.sum(axis=1) / 512 + 1e9)
+        for unit in (2.0**-9, 2.0**-20):
+            port.impurity_importance(trees, X, X.sum(axis=1) * unit + 1e9)
+        for weight in (1e307, 1e-300):
+            port.impurity_importance(trees, X, X.sum(axis=1), sample_weight=np.full(50, weight))
+
+
+@check(
+    "impurity-importance-nothing-gained",
+    clauses=["CART-importance"],
+    operations=["impurity_importance"],
+)
+def nothing_gained(port: Port, rng: Generator) -> None:
+    """With equal targets the shares are 0 / 0, for which the specification says 0."""
+    trees, X = [shapes.boxes(rng, 3, 2)], shapes.points(rng, 16, 2)
+    for target in (0.0, 2.0):
+        port.impurity_importance(trees, X, np.full(16, target))

@@ -203,8 +203,3 @@ def growth_checks(grower: Grower) -> list[Check]:
             replace(canonical, strategy=samples(), examples=6),
         ]
     return checks
-
-
-def by_name(checks: Iterable[Check]) -> dict[str, Check]:
-    """Generated checks as module attributes, which is where the catalogue looks."""
-    return {check.id: check for check in checks}

@@ -109,6 +109,10 @@ def seeded(port: Port, operation: str, rng: Generator) -> None:
             )
         if np.array_equal(first, other):
             raise Fault("PRM-repeats", "another seed gives the same draws", actual=other)
+    if operation == DRAW:
+        default, zero = (port.draw_permutations(4, 19, seed=seed) for seed in (None, 0))
+        if not np.array_equal(default, zero):
+            raise Fault("PRM-repeats", "the default seed is not 0", expected=zero, actual=default)
 
 
 @check("draw-permutations-large", clauses=["PRM-repeats", "PRM-within-date"], operations=[DRAW])

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from qrf_conformance.checks import check
 from qrf_conformance.checks.scenarios import for_each, refuses_each
 from qrf_conformance.exact import quantiles as exact
-from qrf_conformance.judges.trees import Floats
+from qrf_conformance.judges.trees import Floats, assert_near
 from qrf_conformance.operations import all_operations
 from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import quantile_inputs as seeded
@@ -160,10 +160,14 @@ def units(port: Port, operation: str, rng: Generator) -> None:
 @for_each(EVERYWHERE, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
 def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, (1e-300, 1e300))
+    levels = np.array([0, 1e-50, 0.25, 0.75, 1])
+    spans = [(1e-99, 1), (1e208, 1e308), *([(1e-300, 1e308)] if operation in ALONE else [])]
     with under("NUM-scale"):
-        ask(
-            port, operation, Weighted(np.arange(3.0), np.array([1e-99, 1, 1e-99]), np.array([0, 1]))
-        )
+        for light, heavy in spans:  # two weights of 1e308 overflow when added
+            weights = np.array([light, heavy, 0, heavy, light])
+            answer = ask(port, operation, Weighted(np.arange(5.0), weights, levels))
+            # Level 1e-50 is too fine for the judge, and is past the first weight all the same.
+            assert_near(answer, [0, 1, 1, 3, 4], 0, "the quantile", "NUM-scale", "level")
 
 
 def _in_other_units(port: Port, operation: str, rng: Generator, factors: tuple[float, ...]) -> None:

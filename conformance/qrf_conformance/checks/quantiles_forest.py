@@ -164,6 +164,9 @@ def units(port: Port, operation: str, rng: Generator) -> None:
 def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
     case = _in_other_units(port, operation, rng, 1e300)
     with under("NUM-scale"):
+        heaviest = (case.bags > 0) * 1e308  # any two overflow when added
+        for combine in ("average", "pooled"):
+            ask_forest(port, operation, case._replace(membership=heaviest, combine=combine))
         far_apart = case._replace(y=np.sign(case.y) * 1.5e308, levels=seeded.mixed_levels(rng, 37))
         _ask_each(port, operation, seeded.in_each_convention(far_apart))
 

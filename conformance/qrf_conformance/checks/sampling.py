@@ -26,11 +26,11 @@ STEPS = (90, 0.7), (100, 0.29), (100, 0.57), (100, 0.58), (49, 1 / 49 * 3), (180
 def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]:
     """Legal, uniform and independent draws of features, and the use of the seed."""
 
-    def arguments(sample: Sample, n_trees: int, share: float, seed: int) -> dict[str, Any]:
+    def arguments(sample: Sample, n_trees: int, share: float, seed: int | None) -> dict[str, Any]:
         given = {"X": sample.X, "y": sample.y, "max_features": share, "seed": seed}
         return given | settings(sample, "max_depth") | (inputs(sample, n_trees) if inputs else {})
 
-    def grow(port: Port, sample: Sample, n_trees: int, share: float, seed: int) -> Growth:
+    def grow(port: Port, sample: Sample, n_trees: int, share: float, seed: int | None) -> Growth:
         """The port's trees, as their judge measured them."""
         port.calls.clear()
         answer = port.unjudged(operation, **arguments(sample, n_trees, share, seed))
@@ -69,20 +69,43 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
             sample, seed = Sample(X, y, None, depth, floor), int(rng.integers(2**31))
             assert_feature_draws(grow(port, sample, n_trees, share, seed))
 
-    def cuts_with(port: Port, sample: Sample, seed: int) -> list[int]:
+    def few_rows(port: Port, rng: Generator) -> None:
+        """The best of 16 features is in half the draws: in none or all of 48, under once in 1e9."""
+        y = np.arange(8.0)
+        sample = Sample(np.column_stack([y % 2] * 15 + [y]), y, max_depth=1)
+        n_trees = 48 if inputs else 1
+        grown = [grow(port, sample, n_trees, 8, seed).nodes for seed in range(48 // n_trees)]
+        used = np.concatenate([nodes.feature[nodes.roots] == 15 for nodes in grown])
+        if used.all() or not used.any():
+            message = "the number of 48 stumps that drew the best feature is not what chance gives"
+            raise Fault(CLAUSE, message, expected="about 24", actual=int(used.sum()))
+
+    def drawn_ties(port: Port, rng: Generator) -> None:
+        """The lowest of k copies, drawn from p, is never past feature p − k."""
+        X, y, *_ = sets.ordinary(rng, 67, 1)
+        for n_features, drawn in ((4, 3), (70, 65)):
+            sample = Sample(X.repeat(n_features, axis=1), y, max_depth=None)
+            growth = grow(port, sample, 1, drawn, 0)
+            if (node := growth.first(growth.nodes.feature > n_features - drawn)) is not None:
+                message = "a lower feature of the same draw ties with the cut"
+                raise growth.fault(node, "CART-ties", message)
+
+    def cuts_with(port: Port, sample: Sample, seed: int | None) -> list[int]:
         return sorted(grow(port, sample, 2, 1, seed).nodes.feature.tolist())
 
     def seeds_differ(port: Port, rng: Generator) -> None:
-        """Eight trees all use the same of 40 features with probability under 1e-9."""
-        sample = sets.ordinary(rng, 20, 40)
+        """Stumps show the draws whatever the bags. Eight agree with probability under 1e-9."""
+        sample = sets.ordinary(rng, 20, 40)._replace(max_depth=1)
         first, *others = (cuts_with(port, sample, seed) for seed in range(8))
         if all(first == other for other in others):
-            raise Fault(CLAUSE, "seeds 0 to 7 all give the same trees")
+            raise Fault(CLAUSE, "seeds 0 to 7 all draw the same features")
 
     def seed_repeats(port: Port, rng: Generator) -> None:
         sample = sets.ordinary(rng, 20, 40)
         if cuts_with(port, sample, 5) != cuts_with(port, sample, 5):
             raise Fault(CLAUSE, "two calls with one seed give different trees")
+        if cuts_with(port, sample, None) != cuts_with(port, sample, 0):
+            raise Fault(CLAUSE, "the default seed gives other trees than seed 0")
 
     def refusals(port: Port, rng: Generator) -> None:
         for share, seed in ((0, 0), (-1, 0), (4, 0), (0.0, 0), (1.5, 0), (np.nan, 0), (1, -1)):
@@ -94,6 +117,8 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
     return [
         Check(f"{name}-drawn-features", (CLAUSE, *TREE_CLAUSES), operations, legal),
         Check(f"{name}-uniform-features", (CLAUSE,), operations, uniform),
+        Check(f"{name}-draws-on-few-rows", (CLAUSE,), operations, few_rows),
+        Check(f"{name}-drawn-ties", ("CART-ties",), operations, drawn_ties, "strict", ("float64",)),
         Check(f"{name}-seeds-differ", (CLAUSE,), operations, seeds_differ),
         Check(f"{name}-seed-repeats", (CLAUSE,), operations, seed_repeats, "strict"),
         Check(f"{name}-invalid-draws", ("NUM-refusal",), operations, refusals, "strict"),
@@ -112,7 +137,7 @@ def counting_checks(operation: str, clause: str, too_many: list[tuple[int, float
     def steps(port: Port, _: Generator) -> None:
         port.judged(operation, 10, 0.75)
         with under("NUM-counts"):
-            for total, share in (*STEPS, (10, 0.7 - 1e-10)):
+            for total, share in (*STEPS, (10, 0.7 - 3e-13), (10, 0.7 - 2e-12)):
                 port.calls.clear()
                 port.judged(operation, total, share)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from qrf_conformance.checks import Body, check
+from qrf_conformance.checks import Check, check
 from qrf_conformance.operations import all_operations
 from qrf_conformance.port import Port
 
@@ -16,23 +16,20 @@ def for_each(
     *,
     clauses: Sequence[str] | Mapping[str, Sequence[str]],
     **settings: Any,
-) -> Callable[[Scenario], Scenario]:
+) -> Callable[[Scenario], list[Check]]:
     """Declare `scenario(port, operation, case)` as the check `<operation>-<name>` of each.
 
     `clauses` may name different ones for each operation; `settings` are those of `check`.
     """
 
-    def declare(scenario: Scenario) -> Scenario:
-        def on(operation: str) -> Body:
-            return lambda port, case: scenario(port, operation, case)
-
-        for operation in operations:
+    def declare(scenario: Scenario) -> list[Check]:
+        def of(operation: str) -> Check:
             own = clauses[operation] if isinstance(clauses, Mapping) else clauses
             check_id = f"{operation.replace('_', '-')}-{name}"
             declaration = check(check_id, clauses=own, operations=[operation], **settings)
-            # The catalogue looks for checks at the top level of the scenario's module.
-            scenario.__globals__[check_id] = declaration(on(operation))
-        return scenario
+            return declaration(lambda port, case: scenario(port, operation, case))
+
+        return [of(operation) for operation in operations]
 
     return declare
 

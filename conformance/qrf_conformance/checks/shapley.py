@@ -127,6 +127,18 @@ def many_rows(port: Port, rng: Generator) -> None:
     port.shapley_values(polynomial((1, [0, 1])), [[5, -700]], drifting)
 
 
+@for_each([ANY_MODEL], "many-coalitions", clauses=CLAUSES, level="strict")
+def many_coalitions(port: Port, operation: str, rng: Generator) -> None:
+    """Over 2²² coalitions in all, which a fast port takes in batches. Too slow to ask of core."""
+    X, background = (port.rounded(near_one(rng, n_rows, 8)) for n_rows in (16_411, 1))
+    answer = port.unjudged(operation, polynomial((1, [0, 7])), X, background)
+    # A factor's change counts at the other factor's old value in half the orders, else its new.
+    expected = np.zeros_like(X)
+    expected[:, [0, 7]] = (X - background)[:, [0, 7]] * (X + background)[:, [7, 0]] / 2
+    play = shapley_tolerance(2**8 + 1, 1.4**2, port.standard)
+    assert_near(answer, expected, play, "the value", "SHP-interventional", "rows", "feature")
+
+
 @for_each([ANY_MODEL, TREES], "repeated-rows", clauses=CLAUSES)
 def repeated_rows(port: Port, operation: str, rng: Generator) -> None:
     rows = points(rng, 5, 4)
@@ -260,4 +272,6 @@ def refusals(port: Port, operation: str, rng: Generator) -> None:
     ]
     if operation == CONDITIONAL:
         changes.append({"X": [[0, 2]]})
+        # The value that no row shares is in each feature in turn, before a large background.
+        changes += [{"X": [x], "background": np.zeros((1024, 8))} for x in np.eye(8)]
     refuses_each(port, operation, valid, changes)

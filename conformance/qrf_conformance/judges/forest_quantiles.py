@@ -34,6 +34,7 @@ def assert_leaf_weights(
         answer, (query_leaves.shape[1], train_leaves.shape[1]), "the answer", "QNT-average"
     )
     weights = np.ones(train_leaves.shape) if membership is None else np.asarray(membership, float)
+    weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # so that no sum overflows
     expected = np.zeros(found.shape)
     count, gaps = np.zeros((len(found), 1)), np.zeros((len(found), 1), dtype=bool)
     for stored, reached, weight in zip(train_leaves, query_leaves, weights, strict=True):

@@ -114,7 +114,9 @@ class Distributions:
         own = np.array([tree.own_units for tree in self.trees], dtype=np.float64)
         self.mass: Floats = (units > 0).astype(np.float64)
         if combine == "pooled":
-            self.mass = np.ldexp(units, np.array([tree.exponent for tree in self.trees]))
+            exponent = np.array([tree.exponent for tree in self.trees])
+            # Weights whose sum could overflow are scaled down; numbers of copies never are.
+            self.mass = np.ldexp(units, exponent - max(0, exponent.max(initial=0) - 512))
         self.total: Floats = self.mass.sum(axis=0)
         self.count: Integers = np.sum([tree.count for tree in self.trees], axis=0)
         # Taking a row's weight out of its leaf's total magnifies rounding by this factor.

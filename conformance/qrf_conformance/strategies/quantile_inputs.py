@@ -108,6 +108,8 @@ def decimal_steps(rng: Generator) -> Iterator[Weighted]:
         for weight in (1.0, 0.1, 1 / size):
             yield Weighted(values, np.full(size, weight), np.arange(size + 1) / size)
         yield Weighted(values, counts / 10, counts[values.argsort()].cumsum() / counts.sum())
+    # Well inside the slack, and well outside it.
+    yield Weighted(np.arange(4.0), np.ones(4), 0.5 * (1 + np.array([3e-13, 3e-12])))
 
 
 def drifting_sum() -> Weighted:

@@ -1,6 +1,6 @@
 """Seeded training sets, each built so that one kind of fault changes the best cut.
 
-The feature that matters is the last, unless a set says otherwise. Steps lie near an end, where
+The feature that matters is the last, unless a set says otherwise. Most steps lie near an end, where
 missing one by a row loses a share of the gain that even float32 rounding cannot excuse.
 """
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.judges.cuts import TIE
 from qrf_conformance.judges.trees import Floats, Indices
 
 SIZES = (19, 67, 259, 1031, 4099, 16411)  # primes just past powers of two
@@ -78,12 +79,14 @@ def _large_in_small_units(rng: Generator, double: bool) -> Iterator[Sample]:
 
 
 def _ways_to_be_hard(rng: Generator, plain: Sample) -> Iterator[Sample]:
-    """The very first and last cut, few distinct values, and a leaf floor met at each end."""
+    """The very first and last cut, one far inside, few values, and a leaf floor at each end."""
     n_rows, floor = len(plain.y), int(rng.integers(3, 8))
     plain, height = plain._replace(max_depth=1), round(n_rows**0.5)
     weights = rng.permutation(np.resize([1.5, 0, 0.25, 1, 7], n_rows))
     yield step(plain, slice(1), height=height)
     yield step(plain, slice(-1, None), height=height)
+    # Sizes lie just past a power of two, so this step lies soon after the start of a chunk.
+    yield step(plain, slice(3 * n_rows // 5))
     yield plain._replace(X=plain.X % 3, sample_weight=weights, l2_regularization=n_rows / 8)
     floored = plain._replace(min_samples_leaf=floor)
     yield step(floored, slice(floor - 1), height=height)
@@ -125,17 +128,18 @@ def wide(rng: Generator) -> Iterator[Sample]:
         yield step(sample, slice(9), int(rng.integers(n_features)) if n_features > 5 else 0)
         weights = np.resize([1, 0, 0.25, 1.5, 7], 23)
         yield step(sample, slice(2))._replace(sample_weight=weights, min_samples_leaf=4)
-    for n_rows, n_features in ((523, 67), (5003, 13)):
+    for n_rows, n_features in ((1031, 67), (10_243, 11)):
         yield step(noise(rng, n_rows, n_features), slice(9), height=32)._replace(max_depth=1)
 
 
 def huge(rng: Generator) -> Iterator[Sample]:
     """Cuts beyond row 2¹⁶, and one whose sides' sizes multiply to more than 2³²."""
-    sample = noise(rng, 70_001, 2)._replace(max_depth=2)
+    sample = noise(rng, 70_001, 2)._replace(max_depth=1)
     sample.X[:, 0] %= 7
     yield step(sample, slice(-5, None), height=128)
     yield from _ways_to_be_hard(rng, noise(rng, 66_047, 1))
-    yield step(noise(rng, 131_101, 1), slice(65_551))._replace(max_depth=1)
+    stairs = step(noise(rng, 131_101, 1), slice(65_551), height=64)
+    yield step(step(stairs, slice(30_000)), slice(100_001))._replace(max_depth=2)
 
 
 def chain(n_rows: int) -> Sample:
@@ -144,16 +148,25 @@ def chain(n_rows: int) -> Sample:
     return Sample(position[:, None], position % 2 * 2 - 1, max_depth=None)
 
 
+def _light_rows_decide(rng: Generator, n_rows: int) -> Sample:
+    """The rows around a step are too light for a float32 sum, whichever of them a bag holds."""
+    place = rng.permutation(n_rows) - n_rows // 2
+    weights = np.where(np.abs(place) < 20, 2.0**-30 * n_rows, 1)
+    return Sample(place[:, None] / 1.0, (place > 0) / 1.0, weights, max_depth=1)
+
+
 def fine_distinctions(rng: Generator, *, double: bool) -> Iterator[Sample]:
     """Cuts that win narrowly, zero gains, equal targets, and values that are barely distinct."""
     line = np.arange(6.0)[:, None]
-    leads = [(6, 2.0**-10), *([(6, 2.0**-24), (4099, 2.0**-24)] if double else [])]
+    leads = [(6, 2.0**-10), *([(6, 2.0**-24), (4099, 2.0**-27)] if double else [])]
     for n_rows, lead in leads:
         y, x = np.zeros(n_rows), np.arange(float(n_rows))[:, None]
         y[0], y[-1] = 1, 1 + lead
         ends = np.column_stack([x > 0, x < n_rows - 1]).astype(np.float64)
         for X in (x, -x, ends, ends[:, ::-1]):
             yield Sample(X, y, max_depth=1)
+    if double:
+        yield from (_light_rows_decide(rng, n_rows) for n_rows in (67, 16_411))
     yield Sample(line, 1 + (line[:, 0] > 1) * (2.0**-21 if double else 2.0**-6))
     corners = (np.arange(16)[:, None] >> np.arange(3) & 1).astype(np.float64)
     yield Sample(corners, corners.sum(axis=1) % 2, max_depth=None)
@@ -188,17 +201,50 @@ def at_extremes(rng: Generator, *, double: bool) -> Iterator[Sample]:
     large, offset = (1e200, 1e9) if double else (1e25, 1e4)
     ranks = sample.X.argsort(axis=0).argsort(axis=0)
     yield from (sample._replace(y=sample.y * factor) for factor in (large, 1 / large))
+    for part in (sample.y.clip(min=0), sample.y.clip(max=0)):  # one end of the range is 0
+        yield from (sample._replace(y=part * factor) for factor in (large, 1 / large))
     yield from (sample.reweighted(factor) for factor in (large, 1 / large))
+    if double:  # the total weight overflows, or any product of two weights underflows
+        some = sample._replace(sample_weight=np.sign(ranks[:, 0]), l2_regularization=1)
+        yield from (some.reweighted(factor) for factor in (1e307, 1e-300))
     yield sample._replace(y=sample.y + offset)
     yield sample._replace(y=sample.y + offset * np.sign(sample.X[:, 0]))
     yield sample._replace(X=sample.X / large)
     yield sample._replace(X=float(limits.max) * (1 - ranks / 256))
     yield sample._replace(X=float(limits.max) * np.sign(sample.X))
     yield from (sample._replace(X=1 + (ranks + odd) * float(limits.eps)) for odd in (0, 1))
-    # Wide enough to wipe out a side found as total − left. Far wider, and the rounding of the mean
-    # itself would outweigh the light rows in the SSE, which NUM-scale does not ask a port to avoid.
-    digits = 12 if double else 4
-    yield sample._replace(sample_weight=10 ** rng.uniform(-digits, digits, len(sample.y)))
+    # The narrower span wipes out a side found as total − left. In the wider, the rounding of the
+    # mean outweighs the light rows, most of all where one row holds nearly all the weight.
+    for digits in (12, 40) if double else (4,):
+        yield sample._replace(sample_weight=10 ** rng.uniform(-digits, digits, len(sample.y)))
+    for heavy in range(8 if double else 0):
+        weights = 10 ** rng.uniform(-40, -37, len(sample.y))
+        weights[heavy] = rng.uniform(1e39, 1e40)
+        yield sample._replace(sample_weight=weights, max_depth=1)
+
+
+def _beside_the_margin(l2: float, outliers: list[float]) -> Iterator[Sample]:
+    """Of six rows, the last cut outscores the first by a thousandth less or more than the margin.
+
+    An outlier is cut off first, and leaves the six a mean residual, through which λ moves scores.
+    """
+
+    def targets(lead: float) -> Floats:
+        return np.array([1, 0, 0, 0, 0, 1 + lead, *outliers])
+
+    def gap(lead: float) -> float:
+        """The difference of the two scores (BST-gain), with a phantom row at each end."""
+        r = np.pad((targets(lead) - targets(lead).mean())[:6], 1)
+        w = np.pad(np.ones(6), 1, constant_values=l2)
+        r -= np.average(r, weights=w)
+        end = w[:2].sum()
+        separation = np.array([w[:2] @ r[:2], w[-2:] @ r[-2:]]) ** 2 / (end - end**2 / w.sum())
+        return float(np.diff(np.sqrt(separation / (w @ r**2)))[0])
+
+    X = np.arange(6.0 + len(outliers))[:, None]
+    for share in (0.999, 1.001):
+        y = targets(share * TIE * 1e-6 / gap(1e-6))  # the gap is proportional to so small a lead
+        yield Sample(X, y, max_depth=1 + len(outliers), l2_regularization=l2)
 
 
 def tied(rng: Generator) -> Iterator[Sample]:
@@ -214,3 +260,5 @@ def tied(rng: Generator) -> Iterator[Sample]:
         y = np.array([1, 0, 0, 0, 0, 1 + lead])
         yield Sample(np.arange(6.0)[:, None], y, max_depth=1)
         yield Sample(np.eye(6)[:, [0, 5]], y, max_depth=1)
+    for l2, outliers in ((0, []), (0, [4.0]), (0.625, []), (0.625, [4.0]), (2.5, [4.0])):
+        yield from _beside_the_margin(l2, outliers)
