@@ -26,7 +26,7 @@ class Process:
             command = [sys.executable, "-I", "-S", keeper, str(os.getpid()), *command]
         pipe = subprocess.PIPE
         self._child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            command, bufsize=2**16, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         )
         assert self._child.stdin and self._child.stdout  # noqa: PT018
         self._input, self._output = self._child.stdin, self._child.stdout

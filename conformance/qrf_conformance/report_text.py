@@ -1,5 +1,6 @@
 """A report for people: the failures, condensed; then the counts, the gaps and the verdict."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,10 @@ from qrf_conformance.text import brief, counted, printable, some
 
 WIDTH = 100
 MOST_IN_FULL = 5
+MOST_IN_BRIEF = 15
 LONGEST_INPUT = 800
 LOG_LINES = 12
+SUITE_FRAME = re.compile(r' *File ".*(qrf_conformance|runpy)')  # in a Python port's traceback
 PROBLEMS = {
     "wrong": "wrong answer",
     "malformed": "malformed answer",
@@ -55,7 +58,8 @@ def explain(result: Result, failure: Failure, settings: Settings) -> list[str]:
         rows.append(("expected", _value(failure.expected)))
     if compared:
         rows.append(("actual", _value(failure.actual)))
-    rows += [("log", printable(line, 200)) for line in failure.log.splitlines()[-LOG_LINES:]]
+    log = [line for line in failure.log.splitlines() if not SUITE_FRAME.match(line)]
+    rows += [("log", printable(line, 200)) for line in log[-LOG_LINES:]]
     rows.append(("replay", settings.replay(result.check)))
     lines = []
     for label, text in rows:
@@ -129,10 +133,19 @@ def _failures(report: Report) -> Iterator[list[str]]:
                 for result, failure in group
             ]
         elif rest:
-            yield [title] + [
-                f"  {cause}: {some([result.check.id for result, _ in group], 1)}"
-                for cause, group in rest
-            ]
+            yield (
+                [title]
+                + [
+                    f"  {cause}: {some([result.check.id for result, _ in group], 1)}"
+                    for cause, group in rest[:MOST_IN_BRIEF]
+                ]
+                + _more(rest[MOST_IN_BRIEF:])
+            )
+
+
+def _more(groups: list[tuple[str, list[Failed]]]) -> list[str]:
+    checks = counted(sum(len(group) for _, group in groups), "more check")
+    return [f"  and {checks}; --report FILE lists them all"] if groups else []
 
 
 def _table(report: Report) -> list[str]:

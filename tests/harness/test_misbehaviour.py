@@ -91,6 +91,13 @@ def test_neither_a_crash_nor_refusing_everything_passes_for_a_refusal(check, pro
     assert check(*program(body), *REFUSAL).status == 1
 
 
+def test_the_report_on_a_port_that_rejects_everything_stays_short(check, program):
+    run = check(*program("send(error='no')", all_operations()), "--only", "scores", "dates")
+    assert {each["status"] for each in run.report["checks"]} == {"failed"}
+    assert "--report FILE lists them all" in run.text
+    assert len(run.out.splitlines()) < 100
+
+
 def test_dying_on_invalid_input_leaves_the_core_verdict(check, module):
     head = "right = qrf_ref.weighted_quantile"
     body = "try: right(values, weights, quantiles)\nexcept ValueError: os._exit(1)"
