@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -105,3 +106,10 @@ def test_trees_reports_every_model_and_finding(capsys, monkeypatch, full):
     assert verdicts <= {"holds", "fails", "consistent", "inconsistent", "undecided"}
     assert (verdicts == {"undecided"}) == (study.data_sets == 1)
     assert "nan" not in out
+
+
+def test_the_manuals_commands_are_valid():
+    page = (Path(__file__).parents[2] / "conformance" / "experiments.md").read_text("utf-8")
+    lines = re.findall(r"^qrf-ref reproduce(.*)$", page, re.MULTILINE)
+    parsed = [command._parser().parse_args(line.split()) for line in lines]
+    assert [options.only for options in parsed] == [None, ["QRF"], ["TREES"]]
