@@ -1,11 +1,11 @@
 // spec/bagging.md
 
-import { bagWeights, grow, positiveRows, readRules } from "./growth.js";
+import { bagWeights, grow, readRules } from "./growth.js";
 import {
   checkInteger, checkMatrix, count, ensure, indexBelow, nonNegative, readTrainingWeights, share,
 } from "./input.js";
 import { checkTrees, readModel, treeValue } from "./models.js";
-import { filled, mean, range, readCount } from "./numerics.js";
+import { filled, mean, positiveRows, range, readCount } from "./numerics.js";
 import { generator } from "./random.js";
 
 /** BAG-size */

@@ -1,11 +1,11 @@
 // spec/boosting.md
 
-import { grow, meanOf, positiveRows, readRules } from "./growth.js";
+import { grow, meanOf, readRules } from "./growth.js";
 import {
   checkInteger, checkMatrix, ensure, finite, nonNegative, readTrainingWeights,
 } from "./input.js";
 import { checkBooster, readModel, treeValue } from "./models.js";
-import { filled, pick, range, weightedMean } from "./numerics.js";
+import { filled, pick, positiveRows, range, weightedMean } from "./numerics.js";
 
 const addTree = (predicted, tree, X) => X.map((x, row) => predicted[row] + treeValue(tree, x));
 

@@ -1,12 +1,12 @@
 // spec/cart.md
 
 import {
-  bagWeights, bestCut, featureCount, gainOf, grow, legalCuts, meanOf, partition, positiveRows,
-  readRules, standardise,
+  bagWeights, bestCut, centred, featureCount, gainOf, grow, legalCuts, meanOf, partition,
+  readRules, standardise, sumOfSquares,
 } from "./growth.js";
 import { checkInteger, checkMatrix, checkVector, count, readTrainingWeights } from "./input.js";
 import { checkTree, checkTrees, isLeaf, leafOf } from "./models.js";
-import { column, filled, pick, range, rescaled, shares, sum } from "./numerics.js";
+import { column, filled, pick, positiveRows, range, shares, sum } from "./numerics.js";
 import { generator } from "./random.js";
 
 function readRoot(args) {
@@ -16,13 +16,14 @@ function readRoot(args) {
 }
 
 /** A cut in the units of the data. */
-function describe({ feature, threshold, gain, left, right }, { centre, targetUnit, weightUnit }) {
+function describe({ feature, threshold, gain, leftMean, rightMean }, node) {
+  const { centre, targetUnit, weightUnit } = node;
   return {
     feature,
     threshold,
     gain: (Math.sqrt(gain) * Math.sqrt(weightUnit) * targetUnit) ** 2,
-    left_value: centre + left.mean * targetUnit,
-    right_value: centre + right.mean * targetUnit,
+    left_value: (centre + leftMean) * targetUnit,
+    right_value: (centre + rightMean) * targetUnit,
   };
 }
 
@@ -60,6 +61,23 @@ export function predict_tree({ tree, X }) {
   return pick(tree.value, apply_tree({ tree, X }));
 }
 
+/** Sends the rows down one tree, and adds the gain of each cut to that of its feature. */
+function addGains(gains, tree, data) {
+  const weightOf = (rows) => sum(pick(data.weights, rows));
+  const pending = [{ node: 0, rows: positiveRows(data.weights) }];
+  while (pending.length > 0) {
+    const { node, rows } = pending.pop();
+    if (isLeaf(tree, node)) continue;
+    const feature = tree.feature[node];
+    const [left, right] = partition(data.X, rows, feature, tree.threshold[node]);
+    if (left.length > 0 && right.length > 0) {
+      const means = [meanOf(data, left), meanOf(data, right)];
+      gains[feature] += gainOf(weightOf(left), weightOf(right), ...means);
+    }
+    pending.push({ node: tree.left[node], rows: left }, { node: tree.right[node], rows: right });
+  }
+}
+
 /** CART-importance */
 export function impurity_importance({ trees, X, y, bags, sample_weight }) {
   const weights = readTrainingWeights({ X, y, sample_weight });
@@ -67,21 +85,13 @@ export function impurity_importance({ trees, X, y, bags, sample_weight }) {
   bags ??= trees.map(() => filled(X.length, 1));
   checkMatrix("bags", bags, { rows: trees.length, columns: X.length, rule: count });
 
-  const centre = meanOf({ y, weights }, positiveRows(weights));
-  const targets = rescaled(y.map((target, row) => (weights[row] > 0 ? target - centre : 0)));
+  const { z } = centred(y.map((target, row) => (weights[row] > 0 ? target : 0)), weights);
   const gains = filled(X[0].length, 0);
+  let sse = 0;
   trees.forEach((tree, b) => {
-    const data = { y: targets, weights: bagWeights(bags[b], weights) };
-    const side = (rows) => ({ weight: sum(pick(data.weights, rows)), mean: meanOf(data, rows) });
-    const pending = [{ node: 0, rows: positiveRows(data.weights) }];
-    while (pending.length > 0) {
-      const { node, rows } = pending.pop();
-      if (isLeaf(tree, node)) continue;
-      const feature = tree.feature[node];
-      const [left, right] = partition(X, rows, feature, tree.threshold[node]);
-      if (left.length > 0 && right.length > 0) gains[feature] += gainOf(side(left), side(right));
-      pending.push({ node: tree.left[node], rows: left }, { node: tree.right[node], rows: right });
-    }
+    const inBag = bagWeights(bags[b], weights);
+    addGains(gains, tree, { X, y: z, weights: inBag });
+    sse += sumOfSquares(z, inBag);
   });
-  return sum(gains) > 0 ? shares(gains) : gains;
+  return sum(gains) > 1e-18 * sse ? shares(gains) : gains.fill(0);
 }

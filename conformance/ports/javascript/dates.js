@@ -5,7 +5,7 @@ import {
   indexBelow, nonNegative,
 } from "./input.js";
 import {
-  SLACK, ascending, column, filled, least, mean, range, sortedBy, spearman,
+  SLACK, argsort, ascending, column, filled, least, mean, range, spearman,
 } from "./numerics.js";
 import { paired_ic, rank_ic } from "./scores.js";
 import { LOSSES, scoreShuffles } from "./shuffling.js";
@@ -102,11 +102,11 @@ export function importance_by_date(args) {
   };
 }
 
-/** DAT-top-k. The sort is stable, so equals stay in the order of their indices. */
+/** DAT-top-k */
 export function top_k({ importance, k }) {
   checkVector("importance", importance);
   checkInteger("k", k, 1);
-  return sortedBy(range(importance.length), (feature) => -importance[feature]).slice(0, k);
+  return argsort(importance.map((value) => -value)).slice(0, k);
 }
 
 /** DAT-rank-stability */

@@ -3,14 +3,12 @@
 
 import { checkInteger, ensure } from "./input.js";
 import {
-  allEqual, ascending, greatest, pick, range, readCount, sortedBy, sum, unitOf, weightedMean,
+  allEqual, argsort, ascending, column, greatest, pick, positiveRows, range, readCount, sum,
+  unitOf, weightedMean,
 } from "./numerics.js";
 import { shuffled } from "./random.js";
 
 const TIE_MARGIN = 1e-9;
-
-/** CART-sample-weight */
-export const positiveRows = (weights) => range(weights.length).filter((row) => weights[row] > 0);
 
 /** CART-leaf-value */
 export const meanOf = ({ y, weights }, rows) => weightedMean(pick(y, rows), pick(weights, rows));
@@ -30,41 +28,57 @@ export function readRules({ max_depth, min_samples_leaf = 1, max_features }, nFe
 }
 
 /**
- * NUM-scale: a node's rows as points {x, w, z}, with weights and centred targets near 1.
+ * NUM-scale: the targets as (centre + z) · unit, where z has a weighted mean of 0. The heaviest
+ * row's target is subtracted first, since the rounding of a mean could outweigh a light row.
+ */
+export function centred(targets, weights) {
+  const unit = unitOf(targets);
+  const anchor = targets[weights.indexOf(greatest(weights))] / unit;
+  const offsets = targets.map((target) => target / unit - anchor);
+  const shift = weightedMean(offsets, weights);
+  return { z: offsets.map((offset) => offset - shift), centre: anchor + shift, unit };
+}
+
+export const sumOfSquares = (z, w) => sum(z.map((value, i) => w[i] * value * value));
+
+/**
+ * A node's rows X, weights w and centred targets z, in units that cannot overflow.
  * Each side of a cut also gets the phantom row of BST-gain, which weighs nothing in CART.
  */
 export function standardise({ X, y, weights }, rows, lambda = 0) {
   const targets = pick(y, rows);
   const masses = pick(weights, rows);
   if (lambda > 0) {
-    targets.push(0);
-    masses.push(2 * lambda);
+    targets.push(0, 0);
+    masses.push(lambda, lambda);
   }
-  const centre = weightedMean(targets, masses);
-  const targetUnit = unitOf(targets.map((target) => target - centre));
+  const { z, centre, unit: targetUnit } = centred(targets, masses);
   const weightUnit = unitOf(masses);
-  const point = (x, weight, target) => ({ x, w: weight / weightUnit, z: (target - centre) / targetUnit });
-  const points = rows.map((row) => point(X[row], weights[row], y[row]));
-  const phantom = lambda > 0 ? point(null, lambda, 0) : { w: 0, z: 0 };
-  const sse = sum([...points, phantom, phantom].map(({ w, z }) => w * z * z));
-  return { points, phantom, sse, centre, targetUnit, weightUnit };
+  const w = masses.map((mass) => mass / weightUnit);
+  const sse = sumOfSquares(z, w);
+  const phantom = lambda > 0 ? { w: w.at(-1), z: z.at(-1) } : { w: 0, z: 0 };
+  // BST-gain's penalty, given that the phantom row lies G / (H + 2λ) from the centre.
+  const penalty = phantom.w * phantom.z ** 2 * (sum(w) / (sum(w) - phantom.w));
+  return { X: pick(X, rows), w, z, phantom, sse, penalty, centre, targetUnit, weightUnit };
 }
 
-/** The weight and mean of the phantom row with the first point, the first two, and so on. */
-function runningSides(points, phantom) {
+/** The weight and mean of a side that holds the first row of `order`, the first two, and so on. */
+function runningSides({ w, z, phantom }, order) {
+  const sides = { weights: new Array(order.length), means: new Array(order.length) };
   let weight = phantom.w;
   let total = phantom.w * phantom.z;
-  return points.map(({ w, z }) => {
-    weight += w;
-    total += w * z;
-    return { weight, mean: total / weight };
-  });
+  for (let i = 0; i < order.length; i++) {
+    weight += w[order[i]];
+    total += w[order[i]] * z[order[i]];
+    sides.weights[i] = weight;
+    sides.means[i] = total / weight;
+  }
+  return sides;
 }
 
 /** CART-gain */
-export function gainOf(left, right) {
-  const weight = left.weight * (right.weight / (left.weight + right.weight));
-  return weight * (left.mean - right.mean) ** 2;
+export function gainOf(leftWeight, rightWeight, leftMean, rightMean) {
+  return leftWeight * (rightWeight / (leftWeight + rightWeight)) * (leftMean - rightMean) ** 2;
 }
 
 /** CART-threshold */
@@ -75,15 +89,19 @@ function midpoint(low, high) {
 
 /** CART-legal-cut: every legal cut of one feature, by ascending threshold, in the node's units. */
 export function legalCuts(node, feature, floor) {
-  const points = sortedBy(node.points, ({ x }) => x[feature]);
-  const lefts = runningSides(points, node.phantom);
-  const rights = runningSides([...points].reverse(), node.phantom).reverse();
+  const x = column(node.X, feature);
+  const order = argsort(x);
+  const left = runningSides(node, order);
+  const right = runningSides(node, [...order].reverse());
   const cuts = [];
-  for (let size = floor; size <= points.length - floor; size++) {
-    const [low, high] = [points[size - 1].x[feature], points[size].x[feature]];
+  for (let size = floor; size <= x.length - floor; size++) {
+    const low = x[order[size - 1]];
+    const high = x[order[size]];
     if (low === high) continue;
-    const [left, right] = [lefts[size - 1], rights[size]];
-    cuts.push({ feature, threshold: midpoint(low, high), gain: gainOf(left, right), left, right });
+    const [i, j] = [size - 1, x.length - size - 1];
+    const [leftMean, rightMean] = [left.means[i], right.means[j]];
+    const gain = gainOf(left.weights[i], right.weights[j], leftMean, rightMean);
+    cuts.push({ feature, threshold: midpoint(low, high), gain, leftMean, rightMean });
   }
   return cuts;
 }
@@ -91,21 +109,16 @@ export function legalCuts(node, feature, floor) {
 /** CART-best-cut and CART-ties. Undefined if no cut is legal, or if the best one loses. */
 export function bestCut(node, features, floor) {
   const score = (gain) => (node.sse === 0 ? 0 : Math.sqrt(gain / node.sse));
-  const cuts = features.flatMap((feature) => legalCuts(node, feature, floor));
-  const best = greatest(cuts.map(({ gain }) => score(gain)));
-  if (best < score(penaltyOf(node)) - TIE_MARGIN) return undefined;
+  const cuts = [].concat(...features.map((feature) => legalCuts(node, feature, floor)));
+  const best = score(cuts.reduce((most, { gain }) => Math.max(most, gain), 0));
+  if (best < score(node.penalty) - TIE_MARGIN) return undefined;
   return cuts.find(({ gain }) => score(gain) >= best - TIE_MARGIN);
-}
-
-/** BST-gain. The phantom row lies G / (H + 2λ) from the centre. */
-function penaltyOf({ points, phantom }) {
-  const weight = sum(points.map(({ w }) => w)) + phantom.w;
-  return phantom.w * phantom.z ** 2 * (1 + phantom.w / weight);
 }
 
 /** CART-stopping and CART-feature-sampling: the cut that a node takes, if any. */
 function chooseCut(data, rows, depth, { maxDepth, floor, k, lambda }, draw) {
-  if (depth === maxDepth || allEqual(pick(data.y, rows))) return undefined;
+  if (depth === maxDepth || rows.length < 2 * floor) return undefined;
+  if (allEqual(pick(data.y, rows))) return undefined;
   const all = range(data.X[0].length);
   const features = k === all.length ? all : shuffled(all, draw).slice(0, k).sort(ascending);
   return bestCut(standardise(data, rows, lambda), features, floor);

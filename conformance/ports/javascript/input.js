@@ -15,7 +15,7 @@ export const share = (value) => nonNegative(value) && value <= 1;
 export const indexBelow = (size) => (value) => count(value) && value < size;
 
 export function checkInteger(name, value, least) {
-  ensure(Number.isInteger(value) && value >= least, `${name} must be an integer, at least ${least}`);
+  ensure(Number.isInteger(value) && value >= least, `${name} must be an integer from ${least} up`);
 }
 
 export function checkOption(name, value, options) {

@@ -4,18 +4,21 @@ import { checkInteger, ensure } from "./input.js";
 
 export const SLACK = 1e-12;
 
-export const range = (length) => Array.from({ length }, (_, index) => index);
 export const filled = (length, value) => new Array(length).fill(value);
+export const range = (length) => filled(length, 0).map((_, index) => index);
 export const pick = (values, indices) => indices.map((index) => values[index]);
 export const column = (matrix, index) => matrix.map((row) => row[index]);
 export const ascending = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
-export const sortedBy = (items, key) => [...items].sort((a, b) => ascending(key(a), key(b)));
+
+/** The indices that sort the numbers. Equal numbers keep their order. */
+export const argsort = (values) => range(values.length).sort((i, j) => values[i] - values[j]);
 
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const mean = (values) => sum(values) / values.length; // NaN for no values
 export const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 export const greatest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 export const allEqual = (values) => values.every((value) => value === values[0]);
+export const positiveRows = (weights) => range(weights.length).filter((row) => weights[row] > 0);
 
 /** A Map from each key to the items that have it, in their order. */
 export function groupBy(items, key) {
@@ -36,7 +39,7 @@ export function rowsByDate(dates) {
 
 /** NUM-scale: a power of two near the largest magnitude. Dividing by it does not round. */
 export function unitOf(values) {
-  const largest = greatest(values.map(Math.abs));
+  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
   return largest === 0 ? 1 : 2 ** Math.min(Math.floor(Math.log2(largest)), 1023);
 }
 
@@ -54,7 +57,7 @@ export function shares(weights) {
 
 export function weightedMean(values, weights) {
   if (allEqual(values)) return values[0];
-  return sum(shares(weights).map((share, i) => share * values[i]));
+  return shares(weights).reduce((total, share, i) => total + share * values[i], 0);
 }
 
 /** NUM-running-sum */

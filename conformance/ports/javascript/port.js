@@ -22,8 +22,11 @@ const operations = {
 const NOT_FINITE = ["NaN", "Infinity", "-Infinity"];
 
 /** Reads the numbers that travel as strings. A null argument is one that was not given. */
-function decode(_key, value) {
-  return NOT_FINITE.includes(value) ? Number(value) : (value ?? undefined);
+function decode(value) {
+  if (value === null) return undefined;
+  if (Array.isArray(value)) return value.map(decode);
+  if (typeof value !== "object") return NOT_FINITE.includes(value) ? Number(value) : value;
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, decode(field)]));
 }
 
 function encode(_key, value) {
@@ -42,5 +45,5 @@ const send = (message) => console.log(JSON.stringify(message, encode));
 
 send({ protocol: 1, operations: Object.keys(operations) });
 for await (const line of createInterface({ input: process.stdin })) {
-  send(answer(JSON.parse(line, decode)));
+  send(answer(decode(JSON.parse(line))));
 }

@@ -1,15 +1,13 @@
-// spec/quantiles.md. A distribution is a list of members {row, weight}, all of positive weight.
+// spec/quantiles.md
 
 import {
   checkMatrix, checkOption, checkVector, checkWeights, count, ensure, nonNegative, readLevels,
 } from "./input.js";
 import { checkTrees, leafOf } from "./models.js";
 import {
-  SLACK, column, filled, groupBy, rescaled, runningSums, shares, sortedBy,
+  SLACK, argsort, filled, greatest, groupBy, pick, positiveRows, rescaled, runningSums, shares,
+  unitOf,
 } from "./numerics.js";
-
-const toMembers = (weights) =>
-  weights.map((weight, row) => ({ row, weight })).filter(({ weight }) => weight > 0);
 
 /** The first index whose cumulative weight is at least `goal`, or else the last, by bisection. */
 function firstReaching(cumulative, goal) {
@@ -46,11 +44,11 @@ const METHODS = {
   },
 };
 
-/** QNT-levels and QNT-empty-leaf */
-function quantilesOf(members, y, quantiles, method) {
-  const sorted = sortedBy(members, ({ row }) => y[row]);
-  const values = sorted.map(({ row }) => y[row]);
-  const quantile = sorted.length > 0 ? METHODS[method](values, column(sorted, "weight")) : () => NaN;
+/** QNT-levels and QNT-empty-leaf. All the weights are positive. */
+function quantilesOf(values, weights, { quantiles, method = "inverse_cdf" }) {
+  const order = argsort(values);
+  const quantile =
+    order.length > 0 ? METHODS[method](pick(values, order), pick(weights, order)) : () => NaN;
   return Array.isArray(quantiles) ? quantiles.map(quantile) : quantile(quantiles);
 }
 
@@ -58,11 +56,12 @@ export function weighted_quantile({ values, weights, quantiles }) {
   checkVector("values", values);
   checkWeights("weights", weights, values.length);
   readLevels(quantiles);
-  return quantilesOf(toMembers(weights), values, quantiles, "inverse_cdf");
+  const rows = positiveRows(weights);
+  return quantilesOf(pick(values, rows), pick(weights, rows), { quantiles });
 }
 
-/** QNT-membership: checks a forest, and returns a function from a query to its leaf in each tree. */
-function readLeaves({ trees, X_train, membership, combine = "average", method = "inverse_cdf" }) {
+/** Checks a forest. Returns for each tree its members' weights, and a Map from leaf to rows. */
+function readForest({ trees, X_train, membership, combine = "average", method = "inverse_cdf" }) {
   checkMatrix("X_train", X_train);
   checkTrees(trees, X_train[0].length);
   checkOption("combine", combine, ["average", "pooled"]);
@@ -72,55 +71,58 @@ function readLeaves({ trees, X_train, membership, combine = "average", method = 
   const rule = method === "linear" ? count : nonNegative;
   checkMatrix("membership", membership, { rows: trees.length, columns: X_train.length, rule });
 
-  const members = trees.map((tree, b) =>
-    groupBy(toMembers(membership[b]), ({ row }) => leafOf(tree, X_train[row])),
-  );
-  return (x) => trees.map((tree, b) => members[b].get(leafOf(tree, x)) ?? []);
+  const unit = method === "linear" ? 1 : unitOf(membership.map(greatest)); // Copies stay whole.
+  return trees.map((tree, b) => ({
+    tree,
+    weights: membership[b].map((weight) => weight / unit),
+    leaves: groupBy(positiveRows(membership[b]), (row) => leafOf(tree, X_train[row])),
+  }));
 }
 
-function normalised(members) {
-  return shares(column(members, "weight")).map((weight, i) => ({ row: members[i].row, weight }));
+/** QNT-average and QNT-pooled: a Map from each member to its weight, up to a constant factor. */
+function queryWeights(forest, x, combine, rowLeftOut) {
+  const totals = new Map();
+  for (const { tree, weights, leaves } of forest) {
+    const rows = (leaves.get(leafOf(tree, x)) ?? []).filter((row) => row !== rowLeftOut);
+    const divisor = combine === "pooled" ? 1 : runningSums(pick(weights, rows)).at(-1);
+    for (const row of rows) totals.set(row, (totals.get(row) ?? 0) + weights[row] / divisor);
+  }
+  return totals;
 }
 
-/** QNT-pooled and QNT-average, up to a constant factor. A row recurs for each leaf that holds it. */
-function combined(leaves, combine) {
-  return combine === "pooled" ? leaves.flat() : leaves.flatMap(normalised);
+function queryQuantiles(forest, x, args, rowLeftOut) {
+  const totals = queryWeights(forest, x, args.combine, rowLeftOut);
+  return quantilesOf(pick(args.y, [...totals.keys()]), [...totals.values()], args);
 }
 
 export function leaf_weights(args) {
   const { X_train, X, combine } = args;
-  const leavesOf = readLeaves(args);
+  const forest = readForest(args);
   checkMatrix("X", X, { columns: X_train[0].length });
   return X.map((x) => {
-    const members = normalised(combined(leavesOf(x), combine));
-    const weights = filled(X_train.length, members.length > 0 ? 0 : NaN);
-    for (const { row, weight } of members) weights[row] += weight;
-    return weights;
+    const totals = queryWeights(forest, x, combine);
+    return shares(X_train.map((_, row) => totals.get(row) ?? 0)); // 0 / 0 with no member
   });
 }
 
-/** Checks the targets and levels, and returns a function from a query's leaves to its quantiles. */
-function readEstimator({ X_train, y, quantiles, combine, method = "inverse_cdf" }) {
-  checkVector("y", y, { length: X_train.length });
-  readLevels(quantiles);
-  return (leaves) => quantilesOf(combined(leaves, combine), y, quantiles, method);
-}
-
 export function forest_quantiles(args) {
-  const leavesOf = readLeaves(args);
-  const estimate = readEstimator(args);
-  checkMatrix("X", args.X, { columns: args.X_train[0].length });
-  return args.X.map((x) => estimate(leavesOf(x)));
+  const { X_train, y, X, quantiles } = args;
+  const forest = readForest(args);
+  checkVector("y", y, { length: X_train.length });
+  checkMatrix("X", X, { columns: X_train[0].length });
+  readLevels(quantiles);
+  return X.map((x) => queryQuantiles(forest, x, args));
 }
 
 /** QNT-out-of-bag */
 export function out_of_bag_quantiles(args) {
-  const { trees, X_train, bags } = args;
-  const leavesOf = readLeaves(args);
-  const estimate = readEstimator(args);
-  checkMatrix("bags", bags, { rows: trees.length, columns: X_train.length, rule: count });
-  return X_train.map((x, query) => {
-    const leaves = leavesOf(x).filter((_, b) => bags[b][query] === 0);
-    return estimate(leaves.map((members) => members.filter(({ row }) => row !== query)));
+  const { X_train, y, bags, quantiles } = args;
+  const forest = readForest(args);
+  checkVector("y", y, { length: X_train.length });
+  checkMatrix("bags", bags, { rows: forest.length, columns: X_train.length, rule: count });
+  readLevels(quantiles);
+  return X_train.map((x, row) => {
+    const unseen = forest.filter((_, b) => bags[b][row] === 0);
+    return queryQuantiles(unseen, x, args, row);
   });
 }

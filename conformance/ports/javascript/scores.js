@@ -5,8 +5,8 @@ import {
   finiteOrMissing, readLevels,
 } from "./input.js";
 import {
-  SLACK, allEqual, column, filled, greatest, least, mean, pick, range, rescaled, rowsByDate,
-  runningSums, shares, sortedBy, spearman, sum, unitOf,
+  SLACK, allEqual, argsort, column, filled, greatest, least, mean, pick, range, rescaled,
+  rowsByDate, runningSums, shares, spearman, sum, unitOf,
 } from "./numerics.js";
 
 const pinball = (error, level) => (error > 0 ? level * error : (level - 1) * error);
@@ -43,7 +43,7 @@ function crpsOfRow(target, values, weights) {
   checkVector("values", values);
   weights ??= filled(values.length, 1);
   checkWeights("weights", weights, values.length);
-  const order = sortedBy(range(values.length), (j) => values[j]);
+  const order = argsort(values);
   const stretches = shares(pick(weights, order));
   const ends = runningSums(stretches);
   const losses = order.map((j, i) => pinball(target - values[j], ends[i] - stretches[i] / 2));
@@ -64,7 +64,7 @@ export function crps({ y, values, weights }) {
 /** SCR-calibration-curve */
 export function calibration_curve(args) {
   const { y, table, levels } = readForecast(args);
-  const observed = levels.map((_, j) => mean(y.map((target, row) => Number(target <= table[row][j]))));
+  const observed = levels.map((_, j) => mean(table.map((line, row) => Number(y[row] <= line[j]))));
   const errors = levels.map((level, j) => Math.abs(observed[j] - level));
   return { observed, largest_error: greatest(errors) };
 }

@@ -42,7 +42,7 @@ export function shapley_values({ predict, X, background }) {
   const model = readPredictor(predict, X, background);
   return X.map((x) =>
     shapleyOf(x.length, (coalition) => {
-      const mixed = (z) => z.map((value, feature) => (holds(coalition, feature) ? x[feature] : value));
+      const mixed = (z) => z.map((value, j) => (holds(coalition, j) ? x[j] : value));
       return mean(background.map((z) => model(mixed(z))));
     }),
   );

@@ -10,7 +10,8 @@ function checkPermutations(permutations, dates) {
   checkMatrix("permutations", permutations, { columns, rule: indexBelow(columns) });
   for (const sources of permutations) {
     ensure(new Set(sources).size === columns, "a permutation repeats a row");
-    ensure(sources.every((source, row) => dates[source] === dates[row]), "a permutation crosses a date");
+    const keepsDate = (source, row) => dates[source] === dates[row];
+    ensure(sources.every(keepsDate), "a permutation crosses a date");
   }
 }
 

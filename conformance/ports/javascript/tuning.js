@@ -4,7 +4,7 @@ import {
   checkInteger, checkList, checkMatrix, checkVector, checkWeights, ensure, indexBelow, nonNegative,
   share,
 } from "./input.js";
-import { SLACK, ascending, pick, range, shares, sortedBy } from "./numerics.js";
+import { SLACK, argsort, ascending, pick, shares } from "./numerics.js";
 import * as scores from "./scores.js";
 
 /** TUN-coverage */
@@ -37,11 +37,11 @@ export function narrowest_in_window({ picp, pinaw, coverage }) {
   checkVector("picp", picp, { rule: share });
   checkVector("pinaw", pinaw, { length: picp.length, rule: nonNegative });
   ensure(coverage > 0 && coverage < 1, "coverage must be strictly between 0 and 1");
-  const inside = range(picp.length).filter((setting) => {
+  const inside = (setting) => {
     const excess = picp[setting] - coverage;
     return excess >= -0.02 - SLACK && excess <= 0.03 + SLACK;
-  });
-  return sortedBy(inside, (setting) => pinaw[setting])[0] ?? null;
+  };
+  return argsort(pinaw).find(inside) ?? null;
 }
 
 // Math.hypot neither overflows nor underflows.
