@@ -121,7 +121,8 @@ def _nodes(y: Floats, row: Ints, weight: Floats, size: Ints, l2: float = 0.0) ->
     centred, zero = target - centre.repeat(size), -pivot - centre
 
     sse = np.add.reduceat(weight * centred**2, first) + 2 * l2 * zero**2
-    mass, phantom = weight * (1 + 1j * centred), l2 * (1 + 1j * zero)
+    mass = weight * (1 + 1j * centred)
+    phantom: Mass = l2 + 1j * l2 * zero
     penalty = l2 * (value / scale) ** 2 * ((total + l2) / (total + 2 * l2))
     return _Nodes(size, row, mass, value, least < most, scale, sse, phantom, penalty)
 

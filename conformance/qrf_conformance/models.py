@@ -1,5 +1,6 @@
 """Models as plain data, and the suite's own way to evaluate them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -92,6 +93,22 @@ class Model:
         for tree in trees:
             total += tree.value[leaves_reached(tree, rows)]
         return total / len(trees) if self.kind == "forest" else total
+
+
+def largest_terms(predict: Callable[[NDArray[np.float64]], Any], X: NDArray[np.float64]) -> float:
+    """The largest sum of |terms| in a prediction. Rounding scales with it, even if they cancel.
+
+    A plain function has no terms that can be seen, so its results count as single terms.
+    """
+    if isinstance(predict, Model) and predict.kind == "polynomial":
+        terms = [Term(abs(coefficient), features) for coefficient, features in predict.content]
+        predict, X = Model(predict.kind, terms), np.abs(X)
+    elif isinstance(predict, Model) and predict.kind != "tree":
+        base, trees = predict.content if predict.kind == "booster" else (0.0, predict.content)
+        trees = [tree._replace(value=np.abs(tree.value)) for tree in trees]
+        content = Booster(abs(base), trees) if predict.kind == "booster" else trees
+        predict = Model(predict.kind, content)
+    return float(np.abs(predict(X)).max())
 
 
 def polynomial(*terms: tuple[float, list[int]]) -> Model:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_conformance.judges.permutation import mean_loss
+from qrf_conformance.judges.permutation import loss_on
 from qrf_conformance.judges.point_scores import correlations_by_date, spearman
 from qrf_conformance.judges.scores import SLACK, exact_steps, reals, rounding
 from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers_of
@@ -142,14 +142,13 @@ def assert_importance_by_date(
     mse_rise, ic_drop = fields_of(answer, ("mse_rise", "ic_drop"), clause)
     groups = [[column] for column in range(X.shape[1])] if groups is None else groups
     permutations = np.asarray(permutations, dtype=np.intp)
-    intact = reals(predict(X))
-    error, error_play = mean_loss(intact, y, "mse", standard)
+    intact, error, error_play = loss_on(predict, X, y, "mse", standard)
     ic = correlations_by_date(y, intact, dates)
     rise, play, drop = np.empty((3, len(groups), len(permutations)))
     for at in np.ndindex(rise.shape):
         moved = np.isin(np.arange(X.shape[1]), groups[at[0]])
-        predicted = reals(predict(np.where(moved, X[permutations[at[1]]], X)))
-        rise[at], play[at] = mean_loss(predicted, y, "mse", standard)
+        shuffled = np.where(moved, X[permutations[at[1]]], X)
+        predicted, rise[at], play[at] = loss_on(predict, shuffled, y, "mse", standard)
         drops = ic - correlations_by_date(y, predicted, dates)
         drop[at] = np.nan if np.isnan(drops).all() else np.nanmean(drops)
     tolerance = len(permutations) * (play.max(axis=1) + error_play)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers_of
+from qrf_conformance.models import largest_terms
 from qrf_conformance.verdict import CORE, Fault, Standard
 
 Predict = Callable[[Floats], Any]
@@ -55,14 +56,17 @@ def assert_unread(importances: ArrayLike, unread: Sequence[int]) -> None:
             raise Fault("PRM-unread", message, expected=0.0, actual=values.tolist())
 
 
-def mean_loss(predicted: Floats, y: Floats, loss: str, standard: Standard) -> tuple[float, float]:
-    """The named loss, and how far rounding in the predictions and in the sum can move it."""
+def loss_on(
+    predict: Predict, X: Floats, y: Floats, loss: str, standard: Standard
+) -> tuple[Floats, float, float]:
+    """The predictions, their loss, and how far rounding in them and in the sum can move it."""
+    predicted = np.array(predict(X), dtype=np.float64)
     power = {"mse": 2, "mae": 1}[loss]
     error = np.abs(predicted - y)
-    play = 16 * standard.roundoff * (np.abs(predicted).max() + np.abs(y))
+    play = 16 * standard.roundoff * (largest_terms(predict, X) + np.abs(y))
     value = float(np.mean(error**power))
     moved = float(np.mean(play * (2 * error + play) if power == 2 else play))
-    return value, moved + 2 * (len(y) + 4) * standard.roundoff * value
+    return predicted, value, moved + 2 * (len(y) + 4) * standard.roundoff * value
 
 
 def assert_permutation_importance(
@@ -88,8 +92,7 @@ def assert_permutation_importance(
     groups = [[column] for column in range(X.shape[1])] if groups is None else groups
     n_repeats = n_repeats if permutations is None else np.shape(permutations)[0]
     baseline, importances = read_importance(answer, len(groups), n_repeats)
-    intact = np.array(predict(X), dtype=np.float64)
-    before, play_before = mean_loss(intact, y, loss, standard)
+    intact, before, play_before = loss_on(predict, X, y, loss, standard)
     assert_near(baseline, before, play_before, f"the baseline {loss}", "PRM-loss")
     if permutations is None:
         if not np.isfinite(importances).all():
@@ -102,8 +105,8 @@ def assert_permutation_importance(
     for group, repeat in np.ndindex(importances.shape):
         columns, shuffled = list(groups[group]), X.copy()
         shuffled[:, columns] = X[:, columns][sources[repeat]]
-        predicted = np.asarray(predict(shuffled), dtype=np.float64)
-        after[group, repeat], play[group, repeat] = mean_loss(predicted, y, loss, standard)
+        at = group, repeat
+        predicted, after[at], play[at] = loss_on(predict, shuffled, y, loss, standard)
         read[group] |= not np.array_equal(predicted, intact)
 
     wrong = ~(np.abs(importances - (after - before)) <= play + play_before)

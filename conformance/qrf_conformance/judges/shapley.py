@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_conformance.judges.trees import Floats, Nodes, assert_near, assert_structure
-from qrf_conformance.models import Model
+from qrf_conformance.models import Model, largest_terms
 from qrf_conformance.verdict import CORE, Standard
 
 Predict = Callable[[Floats], Any]
@@ -22,18 +22,19 @@ def assert_shapley_values(
     X, background = _tables(X, background)
     known = _coalitions(X.shape[1])
     worth = np.empty(len(X) * len(known))
-    scale = np.empty(len(worth))
+    scale = 0.0
     step = max(1, CHUNK // background.size)
     for start in range(0, len(worth), step):
         row, coalition = np.divmod(np.arange(start, min(start + step, len(worth))), len(known))
         hybrids = np.where(known[coalition, None], X[row, None], background)
-        predicted = np.reshape(predict(hybrids.reshape(-1, X.shape[1])), (len(row), -1))
+        hybrids = hybrids.reshape(-1, X.shape[1])
+        predicted = np.reshape(predict(hybrids), (len(row), -1))
         worth[start : start + step] = predicted.mean(axis=1, dtype=np.float64)
-        scale[start : start + step] = np.abs(predicted).max(axis=1)
+        scale = max(scale, largest_terms(predict, hybrids))
     _assert_values(
         answer,
         _from_worth(worth.reshape(len(X), -1)),
-        shapley_tolerance(len(known) + len(background), scale.max(), standard),
+        shapley_tolerance(len(known) + len(background), scale, standard),
         "SHP-formula" if len(background) == 1 else "SHP-interventional",
     )
 
@@ -55,7 +56,7 @@ def assert_conditional_shapley_values(
             raise ValueError("background has no row that matches a row of X on some coalition")
         partial[row] = matches @ of_background / matches.sum(axis=1)
     worth[:, :-1] = partial[row_of.ravel()]
-    scale = max(np.abs(of_background).max(), np.abs(worth).max())
+    scale = largest_terms(predict, np.vstack([X, background]))
     tolerance = shapley_tolerance(len(known) + len(background), scale, standard)
     _assert_values(answer, _from_worth(worth), tolerance, "SHP-conditional")
 
