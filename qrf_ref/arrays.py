@@ -17,6 +17,10 @@ Bools = NDArray[np.bool_]
 IN_CACHE = 2**16  # entries in a working array that should stay in the processor's cache
 IN_MEMORY = 2**22  # entries in a working array that only has to be of bounded size
 
+# glibc hands freed memory back to the system, and pays to fault it in again at the next step, until
+# it has once seen a large block freed. This block is never touched; it halves a small fit's time.
+np.empty(30 * 2**20, np.uint8)
+
 
 def starts(sizes: Ints) -> Ints:
     """Where each run begins: (2, 3, 1) gives (0, 2, 5)."""

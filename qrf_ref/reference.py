@@ -53,8 +53,9 @@ Mass = NDArray[np.complex128]
 
 def _gain(left: Mass, right: Mass) -> Floats:
     """CART-gain: parting two sides lowers the SSE by W_L·W_R / W · (ȳ_L - ȳ_R)²."""
-    gap = left.imag / left.real - right.imag / right.real
-    return left.real / (left.real + right.real) * right.real * gap**2
+    w_left, w_right = left.real.copy(), right.real.copy()
+    gap = left.imag / w_left - right.imag / w_right
+    return w_left / (w_left + w_right) * w_right * gap**2
 
 
 def _midpoint(low: Floats, high: Floats) -> Floats:
@@ -75,8 +76,8 @@ def _scan(rank: Ints, mass: Mass, size: Ints, phantom: Mass, min_leaf: int) -> t
     mass[..., -1] += phantom[:, None]
 
     # Summing from the right, instead of subtracting from the total, keeps a light side accurate.
-    left = mass.cumsum(axis=-1)[..., :-1]
     right = mass[..., ::-1].cumsum(axis=-1)[..., -2::-1]
+    left = mass.cumsum(axis=-1, out=mass)[..., :-1]
     with np.errstate(invalid="ignore"):  # a side that is all padding has no mean
         gain = _gain(left, right)
 
@@ -84,7 +85,8 @@ def _scan(rank: Ints, mass: Mass, size: Ints, phantom: Mass, min_leaf: int) -> t
     n_left = np.arange(1, rank.shape[-1])
     roomy = np.minimum(n_left, size[:, None] - n_left) >= min_leaf
     legal = (rank[..., :-1] < rank[..., 1:]) & roomy[:, None]
-    return np.where(legal, gain, -np.inf), rank
+    gain[~legal] = -np.inf
+    return gain, rank
 
 
 class _Nodes(NamedTuple):
@@ -137,7 +139,7 @@ def _all_cuts(
     mass = arrays.padded(nodes.mass[entry], size, 0)
     gain = np.empty((*features.shape, row.shape[1] - 1))
     rank = np.empty((*features.shape, row.shape[1]), np.intp)
-    for part in arrays.chunks(features.shape[1], row.size, IN_CACHE):
+    for part in arrays.chunks(features.shape[1], row.size, IN_CACHE // 2):
         unsorted = arrays.at(columns.rank, features[:, part, None], row[:, None])
         gain[:, part], rank[:, part] = _scan(unsorted, mass, size, phantom, min_leaf)
     return gain, rank
@@ -264,7 +266,7 @@ def _choose_cuts(
         untried[own] = stream.permuted(untried[own], axis=1)
     while untried.size:
         drawn = np.sort(untried[:, : rules.n_drawn])
-        for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE):
+        for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE // 2):
             stack = uncut[lines]
             cuts = _best_cuts(columns, nodes, stack, drawn[lines], rules.min_leaf)
             feature[stack], threshold[stack], _ = cuts
@@ -642,7 +644,7 @@ def _weights(
     """
     size, n = filled.size[leaves], len(filled.y)
     entry = arrays.ranges(filled.first[leaves].ravel(), size.ravel())
-    member, weight, count = filled.member[entry], filled.weight[entry], size.sum(axis=1)
+    member, weight, count = filled.member.take(entry), filled.weight.take(entry), size.sum(axis=1)
     if without is not None:
         weight[member == without.repeat(count)] = 0
     if filled.combine == "average":  # QNT-average: every leaf weighs 1, however many it holds
