@@ -198,14 +198,16 @@ def levels(quantiles: Any, name: str = "quantiles") -> Floats:
 
 def indices(value: Any, name: str, length: int, least: int = 0) -> Ints:
     """Whole numbers of any shape, from `least` to `length` - 1."""
-    array = floats(value, name)
-    bad = (array < least) | (array >= length) | (array != np.floor(array))
+    array = _array(value, name)
+    if array.dtype != np.intp:
+        array = floats(value, name)
+    bad = (array < least) | (array >= length) | (array != array.round())
     if bad.any():
         raise ValueError(
             f"{name} must hold whole numbers from {least} to {length - 1}, "
             f"but holds {array[bad][0]:g}{_where(bad)}"
         )
-    return array.astype(np.intp)
+    return array.astype(np.intp, copy=False)
 
 
 def index_table(value: Any, name: str, n_rows: int) -> Ints:

@@ -110,20 +110,22 @@ def _nodes(y: Floats, row: Ints, weight: Floats, size: Ints, l2: float = 0.0) ->
     BST-gain: λ acts as a phantom row of weight λ and target 0 on each side of the cut. The gain is
     then CART's closed form, less a penalty G²λ / ((H + λ)(H + 2λ)), where G = Σwy and H = Σw.
     """
-    first, target = arrays.starts(size), y[row]
+    first, target = arrays.starts(size), y.take(row)
     least, most = np.minimum.reduceat(target, first), np.maximum.reduceat(target, first)
     total, scale = np.add.reduceat(weight, first), arrays.unit(np.maximum(-least, most))
-    value = arrays.means(target, size, weight) * (total / (total + l2))
+    target /= scale.repeat(size)
+    mean = (np.add.reduceat(weight * target, first) / total).clip(least / scale, most / scale)
+    value = mean * scale * (total / (total + l2))
 
     # Measure from the heaviest row first, or the rounding of the mean could outweigh light rows.
-    target = target / scale.repeat(size)
     pivot = arrays.heaviest(target, size, weight)
     target -= pivot.repeat(size)
     centre = (np.add.reduceat(weight * target, first) - 2 * l2 * pivot) / (total + 2 * l2)
     centred, zero = target - centre.repeat(size), -pivot - centre
 
-    sse = np.add.reduceat(weight * centred**2, first) + 2 * l2 * zero**2
-    mass = weight * (1 + 1j * centred)
+    mass = weight.astype(np.complex128)
+    mass.imag = weight * centred
+    sse = np.add.reduceat(mass.imag * centred, first) + 2 * l2 * zero**2
     phantom: Mass = l2 + 1j * l2 * zero
     penalty = l2 * (value / scale) ** 2 * ((total + l2) / (total + 2 * l2))
     return _Nodes(size, row, mass, value, least < most, scale, sse, phantom, penalty)
@@ -135,8 +137,8 @@ def _all_cuts(
     """Lay out the nodes named in `stack`, and `_scan` each along its own line of `features`."""
     size, phantom = nodes.size[stack], nodes.phantom[stack]
     entry = arrays.ranges(arrays.starts(nodes.size)[stack], size)
-    row = arrays.padded(nodes.row[entry], size, columns.padding)
-    mass = arrays.padded(nodes.mass[entry], size, 0)
+    row = arrays.padded(nodes.row.take(entry), size, columns.padding)
+    mass = arrays.padded(nodes.mass.take(entry), size, 0)
     gain = np.empty((*features.shape, row.shape[1] - 1))
     rank = np.empty((*features.shape, row.shape[1]), np.intp)
     for part in arrays.chunks(features.shape[1], row.size, IN_CACHE // 2):
@@ -263,7 +265,7 @@ def _choose_cuts(
     uncut = np.flatnonzero(nodes.mixed & (nodes.size >= 2 * rules.min_leaf))
     untried = np.arange(columns.X.shape[1])[None].repeat(len(uncut), axis=0)
     for stream, own in zip(streams, arrays.groups(tree[uncut]), strict=False):
-        untried[own] = stream.permuted(untried[own], axis=1)
+        stream.permuted(untried[own], axis=1, out=untried[own])
     while untried.size:
         drawn = np.sort(untried[:, : rules.n_drawn])
         for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE // 2):
@@ -282,8 +284,9 @@ def _grow(
     sampling = rules.n_drawn < columns.X.shape[1]
     streams = [np.random.default_rng(seed) for seed in seeds if sampling]
     # At first each tree is one node, which holds the rows of positive weight.
-    tree, size = np.arange(len(weights)), np.count_nonzero(weights, axis=1)
-    row, weight = weights.nonzero()[1], weights[weights > 0]
+    held = np.flatnonzero(weights > 0)
+    row, weight = held % len(y), weights.take(held)
+    tree, size = np.arange(len(weights)), np.count_nonzero(weights > 0, axis=1)
     grown = []
     for depth in itertools.count():
         nodes = _nodes(y, row, weight, size, rules.l2)
@@ -301,7 +304,7 @@ def _grow(
         x = arrays.at(columns.X, row, feature[parted].repeat(size))
         child = 2 * np.arange(len(size)).repeat(size) + (x > threshold[parted].repeat(size))
         child, order = arrays.sort_with_order(child)
-        row, weight = row[order], weight[order]
+        row, weight = row.take(order), weight.take(order)
         tree, size = tree[parted].repeat(2), np.bincount(child)
     return models.linked(*map(np.concatenate, zip(*grown, strict=True)))
 

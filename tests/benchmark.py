@@ -6,6 +6,7 @@ resident size during one more run, in a forked process (Linux only).
 """
 
 import ctypes
+import functools
 import multiprocessing
 import re
 import subprocess
@@ -278,21 +279,18 @@ def scores():
 
 
 def scale():
-    def one(rows, trees, depth):
+    def one(rows, depth):
         (X, y), queries = data(rows, 8), data(rows, 8, seed=1)[0]
-        forest = QuantileRegressionForest(trees, depth, random_state=0)
-        shape = f"{rows:,}×8, {trees} {'stumps' if depth else 'trees'}"
-        alone(
-            "Fit, then 19 quantiles a row", shape, lambda: forest.fit(X, y).predict(queries, LEVELS)
-        )
+        forest = QuantileRegressionForest(100, depth, random_state=0)
+        shape = f"{rows:,}×8, 100 {'stumps' if depth else 'trees'}"
+        alone("Fit", shape, lambda: forest.fit(X, y))
+        for count in (rows // 10, rows):
+            work = functools.partial(forest.predict, queries[:count], LEVELS)
+            alone(f"19 quantiles for {count:,} queries", shape, work)
 
-    for workload in [
-        (10_000, 100, None),
-        (100_000, 100, None),
-        (10_000, 100, 1),
-        (100_000, 100, 1),
-    ]:
-        one(*workload)
+    for depth in (None, 1):
+        one(10_000, depth)
+        one(100_000, depth)
 
 
 def commands():
