@@ -111,7 +111,10 @@ def walk_forward(
         step, min_train_dates=min_train_dates, test_dates=test_dates, available_at=known
     )
     settings = expand(grid)
-    rounds = {_rounds_parameter(configured(estimator, setting)) for setting in settings}.pop()
+    seed = inputs.seed(random_state)
+    # A setting may swap in another model, so each has its own seed and name for its rounds.
+    models = [seeded(configured(estimator, setting), seed) for setting in settings]
+    rounds = [_rounds_parameter(model) for model in models]
     n_inner_folds = inputs.integer(n_inner_folds, "n_inner_folds", 1)
     if validation_dates is not None:
         inputs.integer(validation_dates, "validation_dates", 1)
@@ -121,23 +124,23 @@ def walk_forward(
     if not repeats and (n_top_features is not None or groups is not None):
         raise ValueError("groups and n_top_features need importance_repeats of at least 1")
     column_groups = inputs.column_groups(groups, X, table.shape[1])
-    seed = inputs.seed(random_state)
-    estimator = seeded(estimator, seed)
 
-    def choose(past: _Rows) -> tuple[Setting, Ints, list[Floats], DatedImportance | None]:
+    def choose(past: _Rows) -> tuple[Setting, Any, Ints, list[Floats], DatedImportance | None]:
         """Everything that a fold decides. All it can see is its own training rows."""
-        params, columns, errors, importance = settings[0], np.arange(table.shape[1]), [], None
-        has_choice = len(settings) > 1 or rounds is not None
+        params, model = settings[0], models[0]
+        columns, errors, importance = np.arange(table.shape[1]), [], None
+        has_choice = len(settings) > 1 or any(rounds)
         if has_choice or repeats:
             inner = _inner(past, n_inner_folds, validation_dates, test_dates)
         if has_choice:
-            errors = [_inner_errors(estimator, setting, rounds, inner) for setting in settings]
-            choice = least_mean_error(errors)
-            params = settings[choice.setting] | ({rounds: choice.rounds} if rounds else {})
+            errors = [_inner_errors(each, inner) for each in models]
+            best, n_rounds, _ = least_mean_error(errors)
+            stop = {name: n_rounds} if (name := rounds[best]) else {}
+            params, model = settings[best] | stop, configured(models[best], stop)
         if repeats:
             train, window = inner[-1]
             importance = importance_by_date(
-                _mean_forecast(_fitted(estimator, params, train.X, train.y)),
+                _mean_forecast(_fitted(model, train.X, train.y)),
                 window.X,
                 window.y,
                 window.step,
@@ -148,7 +151,7 @@ def walk_forward(
             if n_top_features:
                 top = top_k(importance.mse_rise, n_top_features)
                 columns = np.unique(np.concatenate([column_groups[group] for group in top]))
-        return dict(params), columns, errors, importance
+        return dict(params), model, columns, errors, importance
 
     # Bags and shuffles go by position, so the rows are put in an order that their values decide.
     place = np.lexsort((y, *table.T, step)).argsort()
@@ -161,8 +164,8 @@ def walk_forward(
                 "every training row of a fold has NaN in X or y: raise min_train_dates"
             )
         past = _Rows(table, y, step, known).take(train[place[train].argsort()])
-        params, columns, errors, importance = choose(past)
-        model = _fitted(estimator, params, past.X[:, columns], past.y)
+        params, chosen, columns, errors, importance = choose(past)
+        model = _fitted(chosen, past.X[:, columns], past.y)
         if test.size:
             forecast = inputs.predictor(_mean_forecast(model), None)
             result.predicted[test] = forecast(table[np.ix_(test, columns)])
@@ -193,22 +196,20 @@ def _inner(
     return [(past.take(train), past.take(test)) for train, test in folds]
 
 
-def _inner_errors(
-    estimator: Any, setting: Setting, rounds: str | None, inner: list[tuple[_Rows, _Rows]]
-) -> Floats:
+def _inner_errors(estimator: Any, inner: list[tuple[_Rows, _Rows]]) -> Floats:
     """One setting's MSE on each inner window after each round: (folds, rounds)."""
     table = []
     for train, window in inner:
-        model = _fitted(estimator, setting, train.X, train.y)
+        model = _fitted(estimator, train.X, train.y)
         X = window.X.copy()
-        stages = model.staged_predict(X) if rounds else [_mean_forecast(model)(X)]
+        stages = model.staged_predict(X) if _rounds_parameter(model) else [_mean_forecast(model)(X)]
         table.append([mean_squared_error(window.y, stage) for stage in stages])
     stopped = min(map(len, table))  # a booster may end early once it fits perfectly
     return np.array([errors[:stopped] for errors in table])
 
 
-def _fitted(estimator: Any, setting: Setting, X: Floats, y: Floats) -> Any:
-    model = configured(estimator, setting)
+def _fitted(estimator: Any, X: Floats, y: Floats) -> Any:
+    model = configured(estimator, {})
     model.fit(X.copy(), y.copy())  # some estimators centre their input in place
     return model
 

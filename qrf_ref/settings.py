@@ -13,7 +13,8 @@ def expand(grid: Grid) -> list[Setting]:
     """Every combination from a dict of lists, the last name varying fastest; or a list of dicts."""
     if isinstance(grid, Mapping):
         for name, values in grid.items():
-            if isinstance(values, str) or not isinstance(values, Iterable):
+            # The first of tied settings wins, and a set's order changes from run to run.
+            if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
                 raise TypeError(f"grid[{name!r}] must be a list of values to try, not {values!r}")
         grid = [
             dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())

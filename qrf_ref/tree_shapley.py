@@ -15,7 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from qrf_ref import inputs
 from qrf_ref.arrays import IN_MEMORY, Floats, Ints, chunks, padded, stacks, unit
-from qrf_ref.estimators import GradientBoosting, QuantileRegressionForest, RegressionTree
+from qrf_ref.estimators import (
+    GradientBoosting,
+    NotFittedError,
+    QuantileRegressionForest,
+    RegressionTree,
+)
 from qrf_ref.models import Booster, Forest, Tree, as_booster, as_forest, as_tree
 
 SIDE_ENTRIES = 2**17  # (box, side, row) entries that are worked on at once
@@ -35,9 +40,7 @@ class _Boxes(NamedTuple):
 class _Patterns(NamedTuple):
     """For each box, the distinct patterns of some rows, padded to one number with repeats."""
 
-    outside: NDArray[
-        np.float32
-    ]  # (boxes, patterns, sides): 1 where the pattern is outside the box, else 0
+    outside: NDArray[np.float32]  # (boxes, patterns, sides): 1 if outside the box, else 0
     of_row: Ints  # (boxes, rows): each row's pattern, counted through the whole stack
 
 
@@ -71,7 +74,8 @@ def tree_shapley_values(model: Any, X: ArrayLike, background: ArrayLike) -> Floa
 def _trees_of(model: Any, X: ArrayLike, background: ArrayLike) -> Booster | Sequence[Tree]:
     """The model as trees to add up or to average, whichever form it came in."""
     if isinstance(model, RegressionTree | QuantileRegressionForest | GradientBoosting):
-        model._require_fit()
+        if not hasattr(model, "n_features_in_"):
+            raise NotFittedError(f"model is a {type(model).__name__} that is not fitted yet")
         inputs.same_columns(X, getattr(model, "feature_names_in_", None))
         inputs.same_columns(background, getattr(model, "feature_names_in_", None), "background")
         if isinstance(model, RegressionTree):

@@ -117,7 +117,13 @@ def cross_validated_coverage(
     for fold, (train, _) in enumerate(folds):
         model = seeded(forest, seed)
         model.fit(X[train], y[train])
-        bounds[fold] = model.predict(X, quantiles=levels)
+        predicted = inputs.floats(model.predict(X, quantiles=levels), "the result of predict")
+        if predicted.shape != bounds[fold].shape:
+            raise ValueError(
+                f"forest must predict a column for each level, {bounds[fold].shape}, "
+                f"not shape {predicted.shape}"
+            )
+        bounds[fold] = predicted
     return fold_coverage(y, bounds[..., 0], bounds[..., 1], folds)
 
 

@@ -195,6 +195,7 @@ HUGE = np.array([1.7e308, -1.7e308] * 4)
         ("calibrated_interval", {"validation": (X, Y[1:])}, "y of validation"),
         ("tune_intervals", {"grid": {"min_leaf": [1]}}, "min_leaf"),
         ("tune_intervals", {"grid": {"max_depth": 3}}, "list of values"),
+        ("tune_intervals", {"grid": {"combine": {"average", "pooled"}}}, "list of values"),
         ("tune_intervals", {"grid": {"max_depth": []}}, "grid is empty"),
         ("tune_intervals", {"grid": [1, 2]}, "list of dicts"),
         ("tune_intervals", {"forest": RegressionTree()}, "quantiles"),

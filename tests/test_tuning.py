@@ -54,3 +54,13 @@ def test_every_setting_meets_the_same_folds_and_seed():
             FOREST, [{}, {}], X, Y, folds=folds, random_state=None
         ).scores
         assert first == second
+
+
+@pytest.mark.parametrize("shape", [(20,), (20, 1)])
+def test_a_model_that_ignores_the_levels_is_refused(shape):
+    class Point(qrf_ref.RegressionTree):
+        def predict(self, X, quantiles):
+            return super().predict(X).reshape(shape)
+
+    with pytest.raises(ValueError, match="a column for each level"):
+        qrf_ref.cross_validated_coverage(Point(), np.arange(20), np.arange(20))

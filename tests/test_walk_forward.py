@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_equal
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
@@ -168,6 +169,39 @@ def test_scikit_learn_pipelines_boosters_and_cv_work():
     assert walk_forward(booster, X, y, dates, **CLOCK).folds[1].params == {"max_iter": 3}
     folds = qrf_ref.walk_forward_folds(dates, **CLOCK)
     assert (cross_val_score(Ridge(), X, y, cv=folds) > 0.2).all()
+
+
+def test_a_model_that_the_grid_swaps_in_is_seeded():
+    pipeline, grid = make_pipeline(Ridge()), {"ridge": [QuantileRegressionForest(3)]}
+    first, again = (walk_forward(pipeline, *panel(), **CLOCK, grid=grid) for _ in range(2))
+    assert_equal(first.predicted, again.predicted)
+
+
+class Wrapper(BaseEstimator):
+    """It has stages only if the model inside it does."""
+
+    def __init__(self, model=None, n_estimators=4):
+        self.model, self.n_estimators = model, n_estimators
+
+    def fit(self, X, y):
+        if hasattr(self.model, "staged_predict"):
+            self.model.set_params(n_estimators=self.n_estimators)
+        self.model.fit(X, y)
+
+    def predict(self, X):
+        return self.model.predict(X)
+
+    @property
+    def staged_predict(self):
+        return self.model.staged_predict
+
+
+@pytest.mark.parametrize(("penalty", "rounds"), [(1, None), (1e9, 4)])
+def test_only_settings_with_stages_have_their_rounds_chosen(penalty, rounds):
+    grid = {"model": [Ridge(penalty), GradientBoosting()]}
+    for fold in walk_forward(Wrapper(), *panel(), **CLOCK, grid=grid).folds:
+        assert [table.shape for table in fold.errors] == [(2, 1), (2, 4)]
+        assert fold.params.get("n_estimators") == rounds
 
 
 @pytest.mark.parametrize(
