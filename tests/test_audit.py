@@ -212,6 +212,19 @@ def test_unusable_input_is_refused(make, data, error, message):
         audit(make(), *data)
 
 
+def test_a_series_is_one_feature():
+    column = pd.Series(X[:, 2])
+    assert audit(qrf_ref.RegressionTree(3).fit(column, y), column, y).ok
+
+
+def test_bags_say_whether_the_draws_were_tested():
+    weight = np.arange(200) % 3 + 1
+    assert "fair" in audit(forest(), X, y)["bags"].detail
+    bundle = bundle_of(forest().fit(X, y, weight), X, y, weight)
+    bundle = replace(bundle, profile=replace(bundle.profile, sample_weight="draws"))
+    assert run_stages(bundle)["bags"].detail == "counts and size"
+
+
 def test_reordered_columns_are_refused():
     frame = pd.DataFrame(X, columns=list("abcdefghij"))
     model = tree.DecisionTreeRegressor(max_depth=3).fit(frame, y)

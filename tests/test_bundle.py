@@ -60,6 +60,15 @@ def test_the_guide_runs(tmp_path, capsys):
         assert line in printed
 
 
+def test_a_report_never_replaces_the_file_that_is_read(tmp_path, capsys):
+    path = tmp_path / "bundle.json"
+    path.write_text(TEXT)
+    for command in (["audit"], ["check", "--known-failures"]):
+        assert main([*command, str(path), "--report", str(path)]) == 2
+        assert "overwrite" in capsys.readouterr().err
+    assert path.read_text() == TEXT
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_encodings_and_line_ends(tmp_path, encoding):
     text = json.dumps(json.loads(TEXT), indent="\t").replace("\n", "\r\n")

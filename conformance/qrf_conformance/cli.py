@@ -32,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = reproduce(words[1:])
         else:
             options = _parser().parse_args(words)
+            _spare_inputs(options)
             status = options.run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -109,6 +110,14 @@ def _writable(name: str) -> Path:
     if os.path.isdir(path) or not os.path.isdir(path.parent):
         raise ArgumentTypeError(f"{name!r} is not a file in a folder that exists")
     return path
+
+
+def _spare_inputs(options: Namespace) -> None:
+    """A report is JSON too, so it is easily named after the file that the run reads."""
+    given = vars(options)
+    report, source = given.get("report"), given.get("bundle") or given.get("known_failures")
+    if report and source and report.exists() and report.samefile(source):
+        raise ValueError(f"--report would overwrite {source!r}: name another file")
 
 
 def _check(options: Namespace) -> int:

@@ -83,6 +83,26 @@ def test_a_saved_xgboost_model_raises_no_false_alarm(tmp_path, settings):
     assert audit(pickle.loads(pickle.dumps(fitted)), X, y) == audit(fitted, X, y)
 
 
+@pytest.mark.parametrize("rate", [0.1, 1 / 30, 0.1010015, np.float32(1 / 7)])
+@pytest.mark.parametrize("l2", [0, 100 / 3])
+def test_a_saved_lightgbm_model_has_six_digits_of_its_settings(rate, l2):
+    fitted = light(learning_rate=rate, reg_lambda=l2).fit(X, y)
+    loaded = lightgbm.Booster(model_str=fitted.booster_.model_to_string())
+    for model in (fitted, loaded):
+        report = audit(model, X, y)
+        assert report.ok, report
+        assert report["leaf values"].status == "passed"
+    loaded.set_leaf_output(4, 1, loaded.get_leaf_output(4, 1) + 1e-3)
+    assert audit(loaded, X, y).failure.name == "leaf values"
+
+
+@pytest.mark.parametrize("make", [light, xgb])
+def test_reordered_columns_are_refused(make):
+    frame = pd.DataFrame(X).add_prefix("column ")
+    with pytest.raises(ValueError, match="columns"):
+        audit(make().fit(frame, y), frame[frame.columns[::-1]], y)
+
+
 @pytest.mark.parametrize("make", [light, xgb])
 def test_settings_outside_the_specification_are_not_checked(make):
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)

@@ -35,6 +35,7 @@ from qrf_conformance.judges.trees import Floats
 from qrf_ref.models import Tree
 
 ESTIMATED_FLOOR = "the search is binned, and its leaf floor is estimated from the weights"
+SIX_DIGITS = 5e-6  # the relative error of a number in the text
 # Settings that change leaf values or gains when they are not zero.
 PENALTIES = (
     "lambda_l1",
@@ -73,6 +74,7 @@ def read(model: Any, training: Training) -> Bundle:
         base = float(np.average(_narrowed(training.y), weights=_narrowed(training.weight)))
     trees = [_tree(block, base if at == 0 else 0.0) for at, block in enumerate(blocks)]
     first_leaf = np.array([int(block["num_leaves"]) - 1 for block in blocks])
+    rate, l2 = (_setting(booster, given, name) for name in ("learning_rate", "lambda_l2"))
     raw = header.get("objective") != "regression"
 
     def answer(queries: Floats, sample: int) -> Answers:
@@ -104,12 +106,13 @@ def read(model: Any, training: Training) -> Bundle:
             max_depth=int(given["max_depth"]) if int(given["max_depth"]) > 0 else None,
             min_samples_leaf=int(given["min_data_in_leaf"]),
             min_gain=float(given["min_gain_to_split"]),
-            learning_rate=_setting(booster, given, "learning_rate"),
-            l2_regularization=_setting(booster, given, "lambda_l2"),
+            learning_rate=rate,
+            l2_regularization=l2,
         ),
         model=Live(answer, route),
         base=base,
         node_weights=[_node_weights(block, training) for block in blocks],
+        setting_error=SIX_DIGITS if _looks_rounded(rate) or _looks_rounded(l2) else 0.0,
         not_checked=not_checked,
     )
 
@@ -122,6 +125,11 @@ def _setting(booster: Any, given: dict[str, str], name: str) -> float:
     """The text has six digits; the parameters have them all, under one of many aliases."""
     exact = [value for value in booster.params.values() if isinstance(value, float)]
     return next((value for value in exact if f"{value:g}" == given[name]), float(given[name]))
+
+
+def _looks_rounded(setting: float) -> bool:
+    """A model loaded from a file has only the text, where 0.1 is whole but 0.0333333 is not."""
+    return float(f"{setting:.6g}") == setting != float(f"{setting:.3g}")
 
 
 def _numbers(block: dict[str, str], *keys: str) -> Floats:

@@ -38,7 +38,10 @@ class Training(NamedTuple):
             if fitted not in (None, given):
                 raise ValueError(f"X has {given} {what}, but the model was fitted on {fitted}")
         if self.columns is not None and names is not None:
-            ours, theirs = list(map(str, self.columns)), list(map(str, names))
+            # LightGBM writes a space in a name as an underscore.
+            ours, theirs = (
+                [str(name).replace(" ", "_") for name in each] for each in (self.columns, names)
+            )
             if ours != theirs and sorted(ours) == sorted(theirs):
                 raise ValueError(f"X has the columns {ours}, but the model was fitted on {theirs}")
 
@@ -46,7 +49,8 @@ class Training(NamedTuple):
 def read_training(X: Any, y: Any, sample_weight: Any) -> Training:
     """Check the user's arrays, frames or sparse matrix."""
     columns, sparse = inputs.column_names(X), hasattr(X, "toarray")
-    if any(str(kind).lower().startswith(("categor", "enum")) for kind in getattr(X, "dtypes", ())):
+    kinds = [getattr(X, "dtype", "")] if columns is None else getattr(X, "dtypes", ())
+    if any(str(kind).lower().startswith(("categor", "enum")) for kind in kinds):
         raise NotCovered(CATEGORIES)
     table = inputs.floats(X.toarray() if sparse else X, "X", missing=True)
     gaps = np.isnan(table)

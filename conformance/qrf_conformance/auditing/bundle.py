@@ -109,6 +109,7 @@ class Bundle:
     bags: Any = None  # (trees, rows)
     node_weights: Sequence[Floats] | None = None
     members: Sequence[StoredMembers] | None = None
+    setting_error: float = 0.0  # relative, in a learning rate or λ that was stored rounded
     not_checked: Mapping[str, str] = field(default_factory=dict)  # stage -> reason
 
 

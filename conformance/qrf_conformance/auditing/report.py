@@ -1,12 +1,10 @@
 """The result of an audit: what happened at each stage, as text and as JSON."""
 
-import json
-import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
+from qrf_conformance.kinds import plain
+from qrf_conformance.text import printable
 from qrf_conformance.verdict import Fault
 
 REPORT_VERSION = 1
@@ -105,20 +103,5 @@ class Report:
             "ok": self.ok,
             "first_failure": self.failure.name if self.failure else None,
             "advice": self.advice,
-            "stages": [_plain(vars(stage)) for stage in self.stages],
+            "stages": [plain(vars(stage)) for stage in self.stages],
         }
-
-
-def printable(text: str) -> str:
-    """Text from a file, with its control characters spelt out."""
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -25,10 +25,6 @@ GAIN_FLOOR, NEGLIGIBLE_GAIN = 1e-6, 1e-4  # share of the targets' sum of squares
 Convention = TypeVar("Convention")
 
 
-class NotChecked(Exception):
-    """Raised by a stage that cannot give a verdict, with the reason."""
-
-
 class Written(Standard):
     """For numbers from a file: R's usual writer keeps 15 digits, however many it is asked for."""
 
@@ -79,6 +75,7 @@ class Subject:
     def rules(self) -> Rules:
         settings, profile = self.bundle.settings, self.profile
         stored = self.arithmetic(profile.gradients)
+        roundoff = 0.0 if stored == Standard() else stored.roundoff
         may_stop = profile.zero_gain == "stops" or settings.min_gain > 0
         # Adding the floor to a float32 value can round it up to twice its size.
         gap = np.minimum(2 * GAP_FLOOR, NEGLIGIBLE_GAP * np.ptp(self.bundle.X, axis=0))
@@ -94,7 +91,8 @@ class Subject:
             min_gain=settings.min_gain if may_stop else None,
             feature_gap=0.0 if self.strict else gap,
             equal_targets_stop=self.strict,
-            accuracy=0.0 if stored == Standard() else stored.roundoff,
+            # The judges allow four times the accuracy, and a leaf value rests on two settings.
+            accuracy=max(roundoff, self.bundle.setting_error / 2),
         )
 
     @cached_property

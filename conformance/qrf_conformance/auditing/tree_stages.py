@@ -9,7 +9,7 @@ import numpy as np
 
 from qrf_conformance.auditing.bundle import Live
 from qrf_conformance.auditing.probes import Probes, all_probes
-from qrf_conformance.auditing.subject import NotChecked, Subject, judge_convention
+from qrf_conformance.auditing.subject import Subject, judge_convention
 from qrf_conformance.judges import cuts
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_start
@@ -22,7 +22,7 @@ from qrf_conformance.judges.trees import (
     descend,
     numbers_of,
 )
-from qrf_conformance.verdict import Fault
+from qrf_conformance.verdict import Fault, NotChecked
 
 ROUTINGS = {
     f"x {comparison} threshold on {features} features": Routing(comparison, features)
@@ -87,7 +87,7 @@ def _assert_probes(subject: Subject, model: Live, probes: Probes) -> None:
             raise
 
 
-def bags(subject: Subject) -> None:
+def bags(subject: Subject) -> str:
     bundle, settings = subject.bundle, subject.bundle.settings
     counts = assert_bags(
         bundle.bags,
@@ -97,15 +97,19 @@ def bags(subject: Subject) -> None:
         sample_weight=bundle.sample_weight,
         replace=settings.replace,
     )
-    if settings.bag_size is None or bundle.kind == "booster":
-        return
+    if settings.bag_size is None:
+        return "counts only: no bag_size was given"
+    if bundle.kind == "booster":
+        return "counts and size"
     chances = bundle.sample_weight[bundle.sample_weight > 0]
     uniform = subject.profile.sample_weight == "multiplies" or np.ptp(chances) == 0
     drawn = np.count_nonzero(counts[0])
     if settings.replace and uniform:
         assert_uniform_draws(counts, bundle.sample_weight)
-    elif subject.n_trees > 1 and (counts == counts[0]).all() and 20 <= drawn <= len(chances) - 20:
+        return "counts, size and fair draws"
+    if subject.n_trees > 1 and (counts == counts[0]).all() and 20 <= drawn <= len(chances) - 20:
         raise Fault("BAG-draws", "every tree has the same bag")
+    return "counts and size"
 
 
 def boosting_start(subject: Subject) -> None:
@@ -214,7 +218,7 @@ def importance(subject: Subject) -> None:
         if convention != "penalised" and subject.rules.l2_regularization:
             growth = subject.measured(replace(subject.rules, l2_regularization=0.0))
         if subject.profile.gradients == "float32":
-            growth = _under(growth, accuracy=STORED_GAIN_ACCURACY)
+            growth = _under(growth, accuracy=max(STORED_GAIN_ACCURACY, growth.rules.accuracy))
         answer = subject.recorded.answers.importances
         cuts.assert_importance(answer, growth, per_tree=convention == "per_tree")
 

@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Rerun the documents' experiments, and judge their figures and claims.",
     )
     add = parser.add_argument
-    add("--only", nargs="+", action="extend", type=str.upper, choices=STUDIES, help="documents")
+    add("--only", nargs="+", action="extend", type=str.upper, choices=STUDIES, help="default: all")
     add("--full", action="store_true", help="TREES with all its dates, folds and grids: hours")
     add("--data-sets", type=int, metavar="N", help="for each experiment; more decide more claims")
     add("--seed", type=int, default=0, metavar="N", help="draws other data sets (default 0)")
