@@ -125,34 +125,28 @@ def integers(*ranks: int) -> Numbers:
     return Numbers(ranks, whole=True)
 
 
-@dataclass(frozen=True)
-class Scalar(Kind):
-    """A string or a boolean."""
-
-    type_: type
+class Text(Kind):
+    """A string."""
 
     def read(self, value: Any, where: str, loose: bool = False) -> Any:
         value = plain(value)
         if loose and isinstance(value, list) and len(value) == 1:
             value = value[0]
-        if not isinstance(value, self.type_):
-            raise Unreadable(where, "text" if self.type_ is str else "true or false", value)
+        if not isinstance(value, str):
+            raise Unreadable(where, "text", value)
         return value
 
 
 class Dates(Kind):
-    """Integers or ISO 8601 strings, in an array or alone."""
-
-    def __init__(self, rank: int) -> None:
-        self.rank = rank
+    """Integers or ISO 8601 strings, in an array."""
 
     def read(self, value: Any, where: str, loose: bool = False) -> Any:
         items = np.array(value, dtype=None if hasattr(value, "dtype") else object)
         if not (items.size and all(isinstance(d, str | np.datetime64) for d in items.flat)):
-            return integers(self.rank).read(value, where, loose)
-        if items.ndim != self.rank and not (loose and items.size == 1):
-            raise Unreadable(where, "a list of dates" if self.rank else "one date", value)
-        return items.astype(str).ravel() if self.rank else items.astype(str).item()
+            return INDICES.read(value, where, loose)
+        if items.ndim != 1 and not (loose and items.size == 1):
+            raise Unreadable(where, "a list of dates", value)
+        return items.astype(str).ravel()
 
 
 class CountOrFraction(Kind):
@@ -256,8 +250,7 @@ class TreeRecord(Record):
 
 NUMBER, VECTOR, MATRIX = floats(0), floats(1), floats(2)
 INTEGER, INDICES = integers(0), integers(1)
-TEXT, BOOLEAN = Scalar(str), Scalar(bool)
-DATE, DATES = Dates(0), Dates(1)
+TEXT, DATES = Text(), Dates()
 COUNT_OR_FRACTION = CountOrFraction()
 TREE = TreeRecord(
     Tree, feature=INDICES, threshold=VECTOR, left=INDICES, right=INDICES, value=VECTOR
