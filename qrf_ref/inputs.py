@@ -310,6 +310,10 @@ def matching_tables(first: Any, first_name: str, other: Any, name: str) -> tuple
 def explained_rows(X: Any, background: Any) -> tuple[Floats, Floats]:
     """The rows to explain and their background, which may be a single row given as a vector."""
     if matrix(X).shape[1] > 1 and (row := floats(background, "background")).ndim == 1:
+        # A pandas Series such as X.mean() has the columns as its labels.
+        labels = list(background.keys()) if hasattr(background, "keys") else []
+        if (names := column_names(X)) and set(labels) & set(names) and labels != names:
+            raise ValueError(f"background has the labels {labels}, but {names} are expected")
         background = row[None]
     return matching_tables(X, "X", background, "background")
 
@@ -338,6 +342,8 @@ def column_groups(groups: Any, X: Any, n_columns: int) -> list[Ints]:
         columns = [group] if isinstance(group, str) else columns
         if unknown := [each for each in columns if isinstance(each, str) and each not in places]:
             raise ValueError(f"groups names {unknown[0]!r}, which is not a column of X")
+        if any(isinstance(each, bool | np.bool_) for each in columns):
+            raise TypeError("groups must list column numbers or names, not True and False")
         numbered = [places[each] if isinstance(each, str) else each for each in columns]
         result.append(indices(vector(numbered, "a group in groups"), "groups", n_columns))
     return result

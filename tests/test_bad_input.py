@@ -127,7 +127,7 @@ WRONG = {
     "draws": [([[1, 2, 3, 4]], "from 0 to 3")],
     "permutations": [([[0, 0, 2, 3]], "exactly once"), ([[2, 1, 0, 3]], "another date")],
     "dates": [([1, 2], "has 2 values"), (["1/2/2024"] * 4, "ISO"), ([1, 2, np.nan, 3], "missing")],
-    "groups": [([[2]], "from 0 to 1"), (["size"], "not a column")],
+    "groups": [([[2]], "from 0 to 1"), (["size"], "not a column"), ([[True, False]], "not True")],
     "max_features": [(5, "only"), (1.5, "fraction"), (True, "integer")],
     "n_estimators": [(10**9, "limit"), (2.0, "integer")],
     "background": [([[1, 2, 3]], "has 3 features")],
@@ -185,6 +185,14 @@ def test_shapley_refuses_at_once_what_cannot_finish(function, shape):
 def test_boosting_that_diverges_is_refused():
     with pytest.raises(ValueError, match="learning_rate is too large"):
         qrf_ref.boost(ROWS, GOOD["y"], learning_rate=1e10)
+
+
+def test_a_background_row_whose_labels_are_out_of_order_is_refused():
+    frame = pd.DataFrame(ROWS * [1, 4], columns=["a", "b"])
+    values = qrf_ref.shapley_values(lambda rows: rows["b"], frame[:1], frame.mean())
+    assert values.tolist() == [[0, -2]]
+    with pytest.raises(ValueError, match=r"background has the labels \['b', 'a'\]"):
+        qrf_ref.shapley_values(pytest.fail, frame, frame.mean()[::-1])
 
 
 def test_predict_gets_a_frame_for_a_frame_and_may_spoil_it():
