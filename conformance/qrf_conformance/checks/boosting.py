@@ -104,6 +104,8 @@ def rounds(port: Port, rng: Generator) -> None:
     for each, count, rate in (
         (sample._replace(max_depth=1), 261, 1 / 64),
         (sample._replace(max_depth=0), 2, 0.5),
+        (sets.with_every_option(sample)._replace(max_depth=0), 2, 0.5),
+        (sets.with_every_option(sample)._replace(max_depth=2), 67, 0.1),
         (sample._replace(max_depth=None), 4, 1.0),
         (sample._replace(max_depth=2), 3, 1.75),
         (sample._replace(max_depth=2), 3, 2.0**-14),

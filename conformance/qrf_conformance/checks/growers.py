@@ -105,6 +105,9 @@ def _weighted(port: Port, rng: Generator) -> Iterator[Sample]:
         weights = np.resize([0.0, 1, 0, 2], len(sample.y))
         yield sample._replace(y=np.where(weights, sample.y, 1e15), sample_weight=weights)
     yield plain._replace(sample_weight=np.eye(41)[7])
+    # Equal weights still count against λ, and nearly equal ones are not equal.
+    yield plain._replace(sample_weight=np.full(41, 2.5), l2_regularization=3)
+    yield sets.ordinary(rng, 1031, 1)._replace(sample_weight=1 + 1e-6 * rng.random(1031))
 
 
 def _invalid(grower: Grower) -> Iterator[Sample]:

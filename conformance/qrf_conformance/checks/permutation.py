@@ -48,6 +48,13 @@ def _random(rng: Generator, n_rows: int, n_features: int = 3, n_repeats: int = 2
     return Shuffle(model, X, model(X) + rng.normal(size=n_rows), orders)
 
 
+def _with_every_option(rng: Generator, case: Shuffle) -> Shuffle:
+    n_rows, n_features = case.X.shape
+    dates = rng.integers(0, n_rows // 3, n_rows)
+    permutations, groups = within_dates(case.permutations, dates), [[n_features - 1, 0], [0]]
+    return case._replace(dates=dates, permutations=permutations, groups=groups, loss="mae")
+
+
 @check("permutation-importance-exact", clauses=CLAUSES, operations=IMPORTANCE, given=shuffles())
 def agrees_with_fractions(port: Port, case: Shuffle) -> None:
     answer, model = _ask(port, case), exact_model(case.predict.kind, case.predict.content)
@@ -75,6 +82,7 @@ def options(port: Port, rng: Generator) -> None:
         _ask(port, case._replace(groups=[[3, 0], [1, 2, 3], [3, 0], [0, 1, 2, 3], [2]]))
         _ask(port, case._replace(dates=dates, permutations=within_dates(case.permutations, dates)))
         _ask(port, case._replace(permutations=case.permutations[[0, 0, 1, 2]]), n_repeats=2)
+        _ask(port, case, random_state=1)
 
 
 @check(
@@ -102,11 +110,10 @@ def unread(port: Port, rng: Generator) -> None:
 @check("permutation-importance-large", clauses=CLAUSES, operations=IMPORTANCE)
 def large(port: Port, rng: Generator) -> None:
     for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (263, 3, 7), (1031, 19, 2)):
-        _ask(port, _random(rng, *shape))
+        _ask(port, case := _random(rng, *shape))
+        _ask(port, _with_every_option(rng, case))
+    _ask(port, _with_every_option(rng, _random(rng, 16_411, 2, 1)))
     _ask(port, _random(rng, 19, 70)._replace(groups=[list(range(69)), [69, 3], [68]]))
-    case, dates = _random(rng, 1031), rng.integers(0, 300, 1031)
-    permutations = within_dates(case.permutations, dates)
-    _ask(port, case._replace(dates=dates, permutations=permutations, groups=[[2, 0]], loss="mae"))
     case = _random(rng, 70_001, 2, 1)
     # The last rows carry much of the loss, in case they are dropped.
     _ask(
@@ -127,6 +134,7 @@ def units(port: Port, rng: Generator) -> None:
         offset = port.standard.roundoff**-0.4
         raised = polynomial((1, [0]), (2, [1, 2]), (offset, []))
         _ask(port, case._replace(predict=raised, y=case.y + offset))
+        _ask(port, case._replace(predict=polynomial((1, [0]), (1 / offset, [1]))))  # barely read
 
 
 @check(

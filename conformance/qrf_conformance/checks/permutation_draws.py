@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from qrf_conformance.checks import check
 from qrf_conformance.checks.scenarios import for_each, refuses_each
-from qrf_conformance.judges.permutation import assert_permutations
+from qrf_conformance.judges.permutation import assert_permutations, loss_on
 from qrf_conformance.judges.randomness import assert_frequency
 from qrf_conformance.judges.trees import Flags
 from qrf_conformance.models import polynomial
@@ -33,9 +33,16 @@ def _clause(dates: Any) -> str:
 
 
 def _calendars(rng: Generator, codes: Any) -> list[Any]:
-    """The same dates as integers, as integers that float32 would merge, and as ISO strings."""
+    """The same dates as integers, as integers that float32 or int32 would merge, and as text."""
     days = rng.permutation(codes.max() + 1)[codes]
-    return [days - 1, 1_700_000_000_000 + days, (np.datetime64("2024-02-27") + days).astype(str)]
+    stamps = 1_700_000_000_000 + days // 2 + (days % 2 << 32)
+    return [days - 1, stamps, (np.datetime64("2024-02-27") + days).astype(str)]
+
+
+def _permitted(dates: list[int] | None) -> Any:
+    """The orders of four rows that keep each in its date."""
+    date = np.array(dates or [0] * 4)
+    return ORDERS[(date[ORDERS] == date).all(axis=1)]
 
 
 def _orders_of_four(port: Port, operation: str, n_repeats: int, dates: Any, seed: int) -> Any:
@@ -85,8 +92,7 @@ def uniform(port: Port, operation: str, rng: Generator) -> None:
     plans = [(None, many), ([7, 3, 7, 7], many // 3), ([0, 1, 0, 1], many // 3)]
     for dates, n_repeats in plans:
         drawn = _orders_of_four(port, operation, n_repeats, dates, _seed(rng))
-        date = np.array(dates or [0] * 4)
-        possible = ORDERS[(date[ORDERS] == date).all(axis=1)]
+        possible = _permitted(dates)
         chance, clause = 1 / len(possible), _clause(dates)
         for order in possible:
             count = (drawn == order).all(axis=1).sum()
@@ -161,12 +167,43 @@ def large_draws_of_importance(port: Port, rng: Generator) -> None:
             stayed = _moved(port, first_half, first_half, 3, dates, _seed(rng))
             event = "a row in the first half of its date took from that half"
             assert_frequency(stayed.sum(), 3 * first_half.sum(), 0.5, "PRM-within-date", event)
-            answer = port.permutation_importance(
-                FIRST_COLUMN, codes[:, None], codes, dates=dates, random_state=_seed(rng)
-            )
-            if answer.importances.any():
-                message = "shuffling a column that is constant within each date changed the loss"
-                raise Fault("PRM-within-date", message, expected=0, actual=answer.importances)
+            _constant_within_dates(port, codes, dates, _seed(rng))
+    codes = rng.integers(0, 7, 16_411)
+    _constant_within_dates(port, codes, codes, _seed(rng))
+
+
+def _constant_within_dates(port: Port, codes: Any, dates: Any, seed: int) -> None:
+    answer = port.permutation_importance(
+        FIRST_COLUMN, codes[:, None], codes, dates=dates, random_state=seed
+    )
+    if answer.importances.any():
+        message = "shuffling a column that is constant within each date changed the loss"
+        raise Fault("PRM-within-date", message, expected=0, actual=answer.importances)
+
+
+@check(
+    "permutation-importance-drawn-options",
+    clauses=["PRM-importance", "PRM-loss"],
+    operations=[IMPORTANCE],
+)
+def drawn_options(port: Port, rng: Generator) -> None:
+    """Under any mix of options, each rise is that of some permitted order of four rows."""
+    model = polynomial((1, [0]), (2, [1, 2]), (-0.5, [0, 1]))
+    X, y = port.rounded(rng.normal(size=(4, 3))), port.rounded(rng.normal(size=4))
+    for loss, dates, groups in product(("mse", "mae"), (None, [7, 3, 7, 7]), (None, [[2, 0], [1]])):
+        answer = port.permutation_importance(
+            model, X, y, groups=groups, dates=dates, n_repeats=9, loss=loss, random_state=_seed(rng)
+        )
+        _, before, play_before = loss_on(model, X, y, loss, port.standard)
+        for group, rises in zip(groups or [[0], [1], [2]], answer.importances, strict=True):
+            tables = np.where(np.isin(range(3), group), X[_permitted(dates)], X)
+            after, play = np.array(
+                [loss_on(model, Z, y, loss, port.standard)[1:] for Z in tables]
+            ).T
+            explained = np.abs(rises[:, None] - (after - before)) <= play + play_before
+            if not explained.any(axis=1).all():
+                message = f"no permitted shuffle of columns {group} gives this rise in {loss}"
+                raise Fault("PRM-importance", message, actual=rises[~explained.any(axis=1)][0])
 
 
 @check(

@@ -51,6 +51,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
             sample = sets.ordinary(rng, 67, n_features)._replace(max_depth=None)
             sample.X[:, 1] = sample.X[:, 1] > 0  # soon constant, so a draw may offer no cut
             grow(port, sample._replace(min_samples_leaf=n_features % 3 + 1), 2, share, n_features)
+        grow(port, sets.with_every_option(sets.ordinary(rng, 131, 5)), 2, 2, 0)
 
     def uniform(port: Port, rng: Generator) -> None:
         # (rows in all, trees, features, max_features, leaf floor)

@@ -107,9 +107,9 @@ def axioms(port: Port, operation: str, case: Explanation) -> None:
 
 @check("shapley-values-many-features", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
 def many_features(port: Port, rng: Generator) -> None:
-    sizes = [(p, m) for p in range(1, 7) for m in (1, 3)] + [(7, 19), (9, 1), (11, 2), (13, 1)]
+    sizes = [(p, m) for p in range(1, 7) for m in (1, 3)] + [(7, 19), (9, 1), (12, 2), (13, 1)]
     for n_features, n_background in sizes:
-        X = near_one(rng, 3 if n_features < 7 else 1, n_features)
+        X = near_one(rng, 3 if n_features < 7 else 2, n_features)
         port.shapley_values(
             interactions(rng, n_features), X, near_one(rng, n_background, n_features)
         )
@@ -117,8 +117,8 @@ def many_features(port: Port, rng: Generator) -> None:
 
 @check("shapley-values-many-rows", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
 def many_rows(port: Port, rng: Generator) -> None:
-    sizes = (19, 19, 3), (37, 2, 6), (1031, 2, 4), (3, 131, 5), (2, 1031, 3), (1, 4099, 4)
-    for n_rows, n_background, n_features in sizes:
+    sizes = (67, 131, 3), (37, 2, 6), (1031, 2, 4), (3, 131, 5), (2, 1031, 3), (1, 4099, 4)
+    for n_rows, n_background, n_features in (*sizes, (9, 11, 9)):
         X, background = (near_one(rng, n, n_features) for n in (n_rows, n_background))
         background[2 : n_background // 3] = background[0]
         port.shapley_values(interactions(rng, n_features), X, background)
@@ -147,6 +147,7 @@ def repeated_rows(port: Port, operation: str, rng: Generator) -> None:
     for model in [tree] if operation == TREES else [tree, interactions(rng, 4)]:
         for background in ([0, 0, 0, 1, 4], [0], [3], [2, 2]):
             port.judged(operation, model, rows[[4, 0, 1, 0, 2, 3]], rows[background])
+        port.judged(operation, model, rows, rows)
         # Features that barely differ from the background are still players.
         port.judged(operation, model, rows[:2] * (1 + port.standard.roundoff**0.45), rows[:1])
 
@@ -187,12 +188,17 @@ def large_trees(port: Port, rng: Generator) -> None:
         (2, 3, 3, 3, 131),
         (2, 3, 3, 2, 1031),
         (2, 3, 3, 1031, 2),
+        (19, 3, 11, 67, 37),
     ):
         trees = [boxes(rng, depth, n_features, stop=0.2 * (depth < 6)) for _ in range(n_trees)]
         X, background = points(rng, n_rows, n_features), points(rng, n_background, n_features)
         models = [Model("forest", trees), Model("booster", Booster(2.5, trees))]
         for model in models if n_trees > 1 else [Model("tree", trees[0])]:
             port.tree_shapley_values(model, X, background)
+    # A tree that is there twice counts twice, and one with no cut counts too.
+    port.tree_shapley_values(
+        Model("forest", [*trees[:2], boxes(rng, 0, 1), trees[0]]), X, background
+    )
     small, many, few = (
         Model("tree", boxes(rng, 2, 2, stop=0)),
         points(rng, 66_001, 2),
@@ -230,6 +236,7 @@ def thresholds(port: Port, rng: Generator) -> None:
     for trees, X in on_thresholds(rng):
         port.tree_shapley_values(Model("forest", trees), X, [[0.7]])
         port.tree_shapley_values(Model("forest", trees), [[0.7]], X)
+        port.tree_shapley_values(Model("forest", trees), X[-44:], X[:22])  # one step apart
 
 
 @for_each(ALL, "units", clauses=["NUM-scale"])

@@ -168,6 +168,7 @@ def memberships(rng: Generator) -> Iterator[Filled]:
             for combine in ("average", "pooled"):
                 yield case._replace(membership=weights, combine=combine)
         yield from in_each_convention(case._replace(levels=rng.random()))
+        yield case._replace(X=case.X_train, membership=None, levels=0.5)
         # Twins of a row are its neighbours, and so is a row of equal target.
         twins = case._replace(X_train=case.X_train // 400 * 400, y=np.round(case.y))
         yield from in_each_convention(twins._replace(trees=[twins.trees[0], *twins.trees[:-1]]))
@@ -176,26 +177,35 @@ def memberships(rng: Generator) -> Iterator[Filled]:
 def beside_thresholds(rng: Generator) -> Iterator[Filled]:
     """Training rows and queries on each threshold, and one step either side of it."""
     for trees, X in on_thresholds(rng):
-        yield filled(rng, trees, X, X[-61:])._replace(membership=None)
+        for X_train, queries in ((X, X[-61:]), (X[-19:], X)):
+            yield filled(rng, trees, X_train, queries)._replace(membership=None)
+
+
+def _crowded(rng: Generator, n_trees: int, n_rows: int, n_queries: int) -> Filled:
+    """Stumps with many members, of which few are out of bag."""
+    case = forest(rng, n_trees, 1, n_rows, n_queries)
+    return case._replace(bags=np.maximum(case.bags, rng.random(n_rows) > 41 / n_rows))
 
 
 def large_forests(rng: Generator) -> Iterator[Filled]:
     """Past 2⁸ trees, leaves, members, copies, features, levels and depth."""
-    crowded, heavy = forest(rng, 3, 1, 4099, 19), forest(rng, 3, 2, 37, 9)
+    crowded, heavy = _crowded(rng, 3, 4099, 19), forest(rng, 3, 2, 37, 9)
     for case in (
-        forest(rng, 37, 3, 19, 19),
+        forest(rng, 37, 3, 19, 67),
         forest(rng, 3, 3, 67, 1031),
-        crowded._replace(bags=np.maximum(crowded.bags, rng.random(4099) < 0.99)),
+        forest(rng, 5, 3, 37, 9, 263),
+        crowded,
         heavy._replace(bags=256 * heavy.bags, membership=heavy.members * rng.choice([1, 256], 37)),
         forest(rng, 2, 2, 19, 5)._replace(levels=mixed_levels(rng, 263)),
     ):
         yield from in_each_convention(case)
+    yield crowded._replace(membership=crowded.members * rng.random(4099))
     many = forest(rng, 261, 1, 19, 5)._replace(levels=mixed_levels(rng, 131))
     yield many._replace(membership=many.members * rng.random(19))
     yield many._replace(combine="pooled", method="linear")
+    yield many._replace(combine="pooled", membership=None)
     sparse = forest(rng, 3, 9, 1031, 263, 3)
     yield sparse._replace(membership=sparse.members / 4)
-    yield forest(rng, 5, 3, 37, 9, 263)
     ladders, X = deep(rng, 300)
     yield filled(rng, ladders, X.repeat(3, axis=0), X[:67])
 
@@ -208,6 +218,8 @@ def huge_forests(rng: Generator) -> Iterator[Filled]:
     y = np.round(64 * rows.y + np.arange(70_001) / 64) / 2
     yield Filled([*rows.trees, SINGLE_LEAF], rows.X_train, y, rows.X, bags, np.array([0.97, 0.4]))
     yield forest(rng, 2, 2, 3, 70_001, 1)._replace(membership=None, levels=0.6)
+    yield from in_each_convention(_crowded(rng, 2, 16_411, 2))
+    yield from in_each_convention(forest(rng, 2, 2, 5, 4099, 1))
     nodes = forest(rng, 1, 16, 131, 1, 3)
     yield nodes._replace(X_train=nodes.X_train[np.arange(131) // 3], X=nodes.X_train[:44])
 

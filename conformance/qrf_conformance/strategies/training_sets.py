@@ -60,6 +60,12 @@ def ordinary(rng: Generator, n_rows: int = 41, n_features: int = 3) -> Sample:
     return Sample(X, X[:, -1] + np.sin(3 * X[:, 0]) + rng.normal(size=n_rows) / 2)
 
 
+def with_every_option(sample: Sample) -> Sample:
+    """Weights, a leaf floor and a penalty, any of which a special path may forget."""
+    weights = np.resize([1, 0, 0.25, 1.5, 7], len(sample.y))
+    return sample._replace(sample_weight=weights, min_samples_leaf=4, l2_regularization=2)
+
+
 def small_grids(rng: Generator, count: int) -> Iterator[Sample]:
     """Few rows and few distinct values, so that cuts tie and the leaf floor binds."""
     for index in range(count):
@@ -126,10 +132,10 @@ def wide(rng: Generator) -> Iterator[Sample]:
         sample.X[:, 1] = 4
         yield step(sample, slice(9))
         yield step(sample, slice(9), int(rng.integers(n_features)) if n_features > 5 else 0)
-        weights = np.resize([1, 0, 0.25, 1.5, 7], 23)
-        yield step(sample, slice(2))._replace(sample_weight=weights, min_samples_leaf=4)
+        yield with_every_option(step(sample, slice(2)))
     for n_rows, n_features in ((1031, 67), (10_243, 11)):
         yield step(noise(rng, n_rows, n_features), slice(9), height=32)._replace(max_depth=1)
+    yield with_every_option(step(noise(rng, 1031, 37), slice(3), height=32))._replace(max_depth=1)
 
 
 def huge(rng: Generator) -> Iterator[Sample]:
