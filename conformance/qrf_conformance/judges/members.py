@@ -68,7 +68,7 @@ class Leaves:
         exponent += np.repeat(np.frexp(totals)[1], sizes) - 63
         units = np.maximum(np.rint(np.ldexp(self.weight, -exponent)), 1).astype(np.uint64)
         self.running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(units)])
-        self.exponent = np.append(exponent, 0)[self.start]
+        self.exponent = np.pad(exponent, (0, 1))[self.start]
 
         # The place of each query's own row among the members, if it is to be left out.
         self.own = np.full(len(self.reached), -2)
