@@ -88,7 +88,11 @@ class Columns(NamedTuple):
     X: Floats  # (rows, columns)
     values: Floats  # each column's distinct values in order, one column after another
     rank: Ints  # (columns, rows + 1): each entry's place in `values`
-    padding: int  # the extra row, which ranks last in every column
+
+    @property
+    def padding(self) -> int:
+        """The extra row, which ranks last in every column."""
+        return len(self.X)
 
 
 def ranked(X: Floats) -> Columns:
@@ -99,7 +103,7 @@ def ranked(X: Floats) -> Columns:
         values.append(distinct)
         ranks[:-1] = first + place
         first += len(distinct)
-    return Columns(X, np.concatenate(values), rank, len(X))
+    return Columns(X, np.concatenate(values), rank)
 
 
 def at(table: NDArray[Any], line: Ints, column: Ints) -> NDArray[Any]:
@@ -179,7 +183,7 @@ def heaviest(values: Floats, sizes: Ints, weights: Floats) -> Floats:
     return values.take(greatest[greatest.searchsorted(first)])
 
 
-def mean(values: Floats, weights: Floats) -> float:
+def mean(values: Floats, weights: Floats | None = None) -> float:
     """The weighted mean of a single run."""
     return float(means(values, np.array([len(values)]), weights)[0])
 

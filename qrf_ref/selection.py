@@ -169,7 +169,7 @@ def walk_forward(
         if test.size:
             forecast = inputs.predictor(_mean_forecast(model), None)
             result.predicted[test] = forecast(table[np.ix_(test, columns)])
-            result.train_mean[test] = arrays.means(past.y, np.array([len(train)]))
+            result.train_mean[test] = arrays.mean(past.y)
         result.folds.append(FittedFold(*usable, params, model, columns, errors, importance))
     return result
 
