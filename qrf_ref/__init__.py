@@ -1,17 +1,7 @@
 """The oracle for tree ensembles. `qrf_ref.reference` states the algorithms; start reading there."""
 
-from qrf_ref.calibration import (
-    Calibration,
-    calibrated_interval,
-    calibrated_quantiles,
-    calibration_map,
-    fit_calibration,
-)
 from qrf_ref.estimators import GradientBoosting, QuantileRegressionForest, RegressionTree
-from qrf_ref.folds import Fold, drop_missing, inner_folds, walk_forward_folds
-from qrf_ref.importance import importance_by_date, rank_stability, top_k
 from qrf_ref.models import Bagged, Booster, Cuts, Forest, Importance, Split, Tree
-from qrf_ref.point_scores import newey_west_t, out_of_sample_r2, paired_ic, rank_ic
 from qrf_ref.reference import (
     apply_forest,
     apply_tree,
@@ -41,10 +31,27 @@ from qrf_ref.reference import (
     staged_predict,
     weighted_quantile,
 )
-from qrf_ref.scores import calibration_curve, crps, picp, pinaw, pinball_loss, width_by_bin
-from qrf_ref.selection import least_mean_error, walk_forward
 from qrf_ref.tree_shapley import tree_shapley_values
-from qrf_ref.tuning import (
+from qrf_ref.validation.calibration import (
+    Calibration,
+    calibrated_interval,
+    calibrated_quantiles,
+    calibration_map,
+    fit_calibration,
+)
+from qrf_ref.validation.folds import Fold, drop_missing, inner_folds, walk_forward_folds
+from qrf_ref.validation.importance import importance_by_date, rank_stability, top_k
+from qrf_ref.validation.point_scores import newey_west_t, out_of_sample_r2, paired_ic, rank_ic
+from qrf_ref.validation.scores import (
+    calibration_curve,
+    crps,
+    picp,
+    pinaw,
+    pinball_loss,
+    width_by_bin,
+)
+from qrf_ref.validation.selection import least_mean_error, walk_forward
+from qrf_ref.validation.tuning import (
     cross_validated_coverage,
     fold_coverage,
     narrowest_in_window,

@@ -10,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import arrays, inputs, reference
-from qrf_ref.arrays import Floats, Ints
+from qrf_ref import reference
 from qrf_ref.models import Forest
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import Floats, Ints
 
 
 class NotFittedError(ValueError, AttributeError):

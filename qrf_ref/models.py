@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from qrf_ref import arrays, inputs
-from qrf_ref.arrays import Floats, Ints
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import Floats, Ints
 
 
 class Tree(NamedTuple):

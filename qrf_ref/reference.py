@@ -22,8 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_ref import arrays, inputs, models
-from qrf_ref.arrays import IN_CACHE, IN_MEMORY, Bools, Columns, Floats, Ints
+from qrf_ref import models
 from qrf_ref.models import (
     Bagged,
     Booster,
@@ -36,6 +35,8 @@ from qrf_ref.models import (
     as_forest,
     as_tree,
 )
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import IN_CACHE, IN_MEMORY, Bools, Columns, Floats, Ints
 
 SLACK = 1e-12  # NUM-steps, NUM-counts: a product this close to a step has reached it
 TIE = 1e-9  # CART-ties: cuts whose scores are this close are equally good

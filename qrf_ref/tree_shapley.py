@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_ref import inputs
-from qrf_ref.arrays import IN_MEMORY, Floats, Ints, chunks, padded, stacks, unit
 from qrf_ref.estimators import (
     GradientBoosting,
     NotFittedError,
@@ -22,6 +20,8 @@ from qrf_ref.estimators import (
     RegressionTree,
 )
 from qrf_ref.models import Booster, Forest, Tree, as_booster, as_forest, as_tree
+from qrf_ref.support import inputs
+from qrf_ref.support.arrays import IN_MEMORY, Floats, Ints, chunks, padded, stacks, unit
 
 SIDE_ENTRIES = 2**17  # (box, side, row) entries that are worked on at once
 PAIR_ENTRIES = 2**16  # (box, pattern, background pattern) entries, likewise

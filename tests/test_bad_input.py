@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_equal
 
 import qrf_ref
-from qrf_ref import Booster, QuantileRegressionForest, Tree, inputs
+from qrf_ref import Booster, QuantileRegressionForest, Tree
+from qrf_ref.support import inputs
 
 STUMP = Tree([1, -1, -1], [0.5, 0, 0], [1, -1, -1], [2, -1, -1], [0, 1, 3])
 ROWS = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])

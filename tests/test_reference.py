@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 import qrf_ref
-from qrf_ref import Tree, inputs, reference
+from qrf_ref import Tree, reference
+from qrf_ref.support import inputs
 
 ROWS = [[0, 0], [0, 1], [1, 0], [1, 1]]
 LEAF = Tree([-1], [0], [-1], [-1], [0])

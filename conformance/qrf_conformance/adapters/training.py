@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from qrf_conformance.auditing.bundle import NotCovered
 from qrf_conformance.judges.trees import Floats
-from qrf_ref import inputs
 from qrf_ref.models import Tree
+from qrf_ref.support import inputs
 
 CATEGORIES = "the specification does not cover categorical features"
 SEVERAL_OUTPUTS = "the specification does not cover several outputs"

@@ -13,7 +13,7 @@ from qrf_conformance.experiments.generators import Sample, qrf_sample, qrfr_samp
 from qrf_conformance.experiments.study import Measurements, model_seed
 from qrf_conformance.port import Port
 from qrf_conformance.verdict import Fault
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 
 class Experiment(NamedTuple):

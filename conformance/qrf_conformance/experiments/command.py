@@ -11,7 +11,7 @@ from pathlib import Path
 from qrf_conformance.experiments import qrf, qrfr, text, trees
 from qrf_conformance.experiments.study import run
 from qrf_conformance.progress import Progress
-from qrf_ref import inputs
+from qrf_ref.support import inputs
 
 STUDIES = {"QRF": qrf.STUDY, "QRFR": qrfr.STUDY, "TREES": trees.STUDY}
 MOST_DATA_SETS = 10_000

@@ -9,8 +9,8 @@ from qrf_conformance.experiments.portfolio import trade
 from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.ridge import Ridge
 from qrf_conformance.experiments.study import Measurements, model_seed
-from qrf_ref.arrays import Floats
-from qrf_ref.selection import WalkForward
+from qrf_ref.support.arrays import Floats
+from qrf_ref.validation.selection import WalkForward
 
 COSTS = (0, 10, 20)  # basis points, one way
 REPEATS = 3

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 
 class Sample(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from qrf_ref.arrays import Floats, Ints
+from qrf_ref.support.arrays import Floats, Ints
 
 LAG, HORIZON = 1, 5
 MAIN_LOADING, STRONG_LOADING = 0.0004, 0.002

@@ -11,7 +11,7 @@ from qrf_conformance.experiments import panel, qrf
 from qrf_conformance.experiments.generators import gaussian_quantiles, qrf_mean, qrf_sample, qrf_sd
 from qrf_conformance.experiments.study import Measured, stream
 from qrf_conformance.experiments.trees import MSE_UNIT
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#999999"  # safe for colour-blindness
 

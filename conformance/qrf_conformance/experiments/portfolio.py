@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qrf_conformance.experiments.panel import HORIZON, LAG
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 DAYS_A_YEAR = 252
 

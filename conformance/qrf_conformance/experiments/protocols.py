@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import qrf_ref
 from qrf_conformance.experiments.panel import HORIZON, LAG
-from qrf_ref.arrays import Floats, Ints
-from qrf_ref.selection import WalkForward
+from qrf_ref.support.arrays import Floats, Ints
+from qrf_ref.validation.selection import WalkForward
 
 Grid = Mapping[str, list[Any]]
 

@@ -8,7 +8,7 @@ from qrf_conformance.experiments.generators import Sample, gaussian_quantiles, q
 from qrf_conformance.experiments.study import Measured, Measurements, Study, model_seed
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding
 from qrf_ref import QuantileRegressionForest
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 TRAIN_ROWS, TEST_ROWS = 700, 300
 TREES, DEPTH, LEAF = 200, 12, 8

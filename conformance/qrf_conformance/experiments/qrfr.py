@@ -7,7 +7,7 @@ import qrf_ref
 from qrf_conformance.experiments.generators import Sample, gaussian_quantiles, qrfr_sample
 from qrf_conformance.experiments.study import Measured, Measurements, Study, model_seed
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 TRAIN_ROWS, TEST_ROWS = 2400, 600
 TREES, DEPTH, LEAF, FEATURES = 200, 12, 10, 0.7

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 
 @dataclass

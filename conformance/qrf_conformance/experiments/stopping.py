@@ -7,7 +7,7 @@ from qrf_conformance.experiments.panel import MAIN_LOADING, interaction, simulat
 from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.study import Measurements
 from qrf_ref import GradientBoosting
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 HELD_OUT, PATIENCE = 0.1, 20
 

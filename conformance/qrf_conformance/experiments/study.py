@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.experiments.verdicts import Finding
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 Measurements = dict[str, float | Floats]  # from one data set
 Series = dict[str, Floats]  # the same, with a leading axis of data sets

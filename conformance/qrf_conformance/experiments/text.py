@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from qrf_conformance.experiments import worked
 from qrf_conformance.experiments.study import Measured, Study
 from qrf_conformance.experiments.verdicts import Finding, spread
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 LEGEND = """\
 Measured values are the mean ± sd over seeded data sets.

@@ -17,7 +17,7 @@ from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.study import Measured, Series, Study
 from qrf_conformance.experiments.text import mean_and_sd
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 LINEAR_MODELS, ENSEMBLES = ("OLS", "Ridge"), ("forest", "boosting")
 TREE_MODELS = ("tree", *ENSEMBLES)

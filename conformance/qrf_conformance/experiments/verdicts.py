@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 LIKELY, NEARLY_CERTAIN = 0.95, 0.999
 

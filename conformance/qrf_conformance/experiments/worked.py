@@ -11,7 +11,7 @@ import numpy as np
 
 from qrf_conformance.experiments import generators, panel
 from qrf_conformance.vectors import TOLERANCE, Vector, agrees
-from qrf_ref.arrays import Floats
+from qrf_ref.support.arrays import Floats
 
 
 def noise_sd(x: float) -> float:

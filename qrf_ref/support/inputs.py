@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_ref.arrays import Floats, Ints
+from qrf_ref.support.arrays import Floats, Ints
 
 Predict = Callable[[Any], ArrayLike]
 RandomState = int | np.random.Generator | np.random.RandomState | None

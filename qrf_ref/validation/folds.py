@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import inputs
-from qrf_ref.arrays import Ints
+from qrf_ref.support import inputs
+from qrf_ref.support.arrays import Ints
 
 
 class Fold(NamedTuple):

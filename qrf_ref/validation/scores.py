@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import arrays, inputs
-from qrf_ref.arrays import IN_CACHE, Floats, Ints
 from qrf_ref.reference import SLACK
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import IN_CACHE, Floats, Ints
 
 MOST_BINS = 1_000_000
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import arrays, inputs
-from qrf_ref.arrays import Floats, Ints
-from qrf_ref.folds import drop_missing, inner_folds, label_clock, walk_forward_folds
-from qrf_ref.importance import DatedImportance, importance_by_date, top_k
-from qrf_ref.inputs import RandomState
-from qrf_ref.point_scores import mean_squared_error
 from qrf_ref.reference import SLACK
-from qrf_ref.settings import Grid, Setting, configured, expand, seeded
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import Floats, Ints
+from qrf_ref.support.inputs import RandomState
+from qrf_ref.validation.folds import drop_missing, inner_folds, label_clock, walk_forward_folds
+from qrf_ref.validation.importance import DatedImportance, importance_by_date, top_k
+from qrf_ref.validation.point_scores import mean_squared_error
+from qrf_ref.validation.settings import Grid, Setting, configured, expand, seeded
 
 
 class Choice(NamedTuple):

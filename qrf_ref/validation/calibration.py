@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import arrays, inputs
-from qrf_ref.arrays import Floats, Ints
 from qrf_ref.estimators import QuantileRegressionForest
 from qrf_ref.reference import SLACK
-from qrf_ref.scores import quantile_forecast
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import Floats, Ints
+from qrf_ref.validation.scores import quantile_forecast
 
 Validation = tuple[ArrayLike, ArrayLike]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import arrays, inputs
-from qrf_ref.arrays import IN_CACHE, Floats, Ints
+from qrf_ref.support import arrays, inputs
+from qrf_ref.support.arrays import IN_CACHE, Floats, Ints
 
 
 class PairedIC(NamedTuple):

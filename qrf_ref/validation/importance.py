@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import inputs
-from qrf_ref.arrays import Floats, Ints
-from qrf_ref.point_scores import mean_squared_error, paired_ic, rank_ic
 from qrf_ref.reference import draw_permutations, permuted_predictions
+from qrf_ref.support import inputs
+from qrf_ref.support.arrays import Floats, Ints
+from qrf_ref.validation.point_scores import mean_squared_error, paired_ic, rank_ic
 
 
 class DatedImportance(NamedTuple):

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref import inputs
-from qrf_ref.arrays import Floats
-from qrf_ref.calibration import central_levels
-from qrf_ref.folds import Fold, row_indices
-from qrf_ref.inputs import RandomState
 from qrf_ref.reference import SLACK
-from qrf_ref.scores import picp, pinaw
-from qrf_ref.settings import Grid, Setting, configured, expand, seeded
+from qrf_ref.support import inputs
+from qrf_ref.support.arrays import Floats
+from qrf_ref.support.inputs import RandomState
+from qrf_ref.validation.calibration import central_levels
+from qrf_ref.validation.folds import Fold, row_indices
+from qrf_ref.validation.scores import picp, pinaw
+from qrf_ref.validation.settings import Grid, Setting, configured, expand, seeded
 
 Folds = Iterable[tuple[ArrayLike, ArrayLike]]
 

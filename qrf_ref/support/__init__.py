@@ -1,0 +1,1 @@
+"""What serves `reference`: argument checks, batching and careful arithmetic."""
