@@ -41,6 +41,7 @@ from qrf_ref.validation.calibration import (
 )
 from qrf_ref.validation.folds import Fold, drop_missing, inner_folds, walk_forward_folds
 from qrf_ref.validation.importance import importance_by_date, rank_stability, top_k
+from qrf_ref.validation.ledger import Ledger, backtest, neutral_positions
 from qrf_ref.validation.point_scores import newey_west_t, out_of_sample_r2, paired_ic, rank_ic
 from qrf_ref.validation.scores import (
     calibration_curve,
@@ -68,12 +69,14 @@ __all__ = [
     "Forest",
     "GradientBoosting",
     "Importance",
+    "Ledger",
     "QuantileRegressionForest",
     "RegressionTree",
     "Split",
     "Tree",
     "apply_forest",
     "apply_tree",
+    "backtest",
     "bag_counts",
     "bag_size",
     "best_split",
@@ -103,6 +106,7 @@ __all__ = [
     "leaf_weights",
     "least_mean_error",
     "narrowest_in_window",
+    "neutral_positions",
     "newey_west_t",
     "out_of_bag_mean",
     "out_of_bag_quantiles",

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 import qrf_ref
-from qrf_conformance.experiments.panel import HORIZON, PRICE, Panel, Signal, simulate
-from qrf_conformance.experiments.portfolio import trade
+from qrf_conformance.experiments.panel import HORIZON, LAG, PRICE, Panel, Signal, simulate
 from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.ridge import Ridge
 from qrf_conformance.experiments.study import Measurements, model_seed
@@ -73,7 +72,9 @@ def scores(panel: Panel, stride: int, predicted: Floats, train_mean: Floats) -> 
     ic = qrf_ref.rank_ic(y, predicted, days)
     by_day = np.full_like(panel.labels, np.nan)
     by_day[::stride] = predicted.reshape(by_day[::stride].shape)
-    ledger = trade(by_day, panel.returns)
+    day, asset = np.indices(by_day.shape).reshape(2, -1)
+    positions = qrf_ref.neutral_positions(by_day.ravel(), day)
+    ledger = qrf_ref.backtest(positions, panel.returns.ravel(), day, asset, every=HORIZON, lag=LAG)
     measured: Measurements = {
         "R2": 100 * qrf_ref.out_of_sample_r2(y, predicted, train_mean),
         "IC": np.nan if np.isnan(ic).all() else float(np.nanmean(ic)),
