@@ -1,4 +1,4 @@
-"""conformance/libraries.md, the scripts that confirm its findings and `check --library` agree.
+"""The page of findings, the scripts that confirm them and `check --library` agree.
 
 A finding must be present only in the version that the page names, so a fix keeps this green.
 """
@@ -17,12 +17,12 @@ from qrf_conformance.cli import main
 from qrf_conformance.libraries import LIBRARIES
 
 CONFORMANCE = Path(__file__).parents[2] / "conformance"
-PAGE = (CONFORMANCE / "libraries.md").read_text(encoding="utf-8")
+PAGE = (CONFORMANCE / "findings" / "README.md").read_text(encoding="utf-8")
 
 
 def documented(package):
     """The version, and for each finding the patterns of the checks that find it."""
-    heading = rf"### [^\n]* ([\d.]+)\n\n`findings/in_{package}.py`(.*?)(?:\n#|\Z)"
+    heading = rf"## [^\n]* ([\d.]+)\n\n`in_{package}.py`(.*?)(?:\n#|\Z)"
     version, section = re.search(heading, PAGE, re.DOTALL).groups()
     rows = re.findall(r"(?m)^\| `(\w+)` \|.*\| (`[^|]*) \|$", section)
     return version, {name: re.findall("`(.*?)`", checks) for name, checks in rows}

@@ -48,8 +48,8 @@ def test_a_changed_member_is_located(folder, tmp_path):
 
 
 def test_the_findings_are_confirmed():
-    page = (CONFORMANCE / "libraries.md").read_text(encoding="utf-8")
-    heading, section = re.search(r"### ranger (.*?)\n(.*?)(?:\n#|\Z)", page, re.DOTALL).groups()
+    page = (CONFORMANCE / "findings" / "README.md").read_text(encoding="utf-8")
+    heading, section = re.search(r"## ranger (.*?)\n(.*?)(?:\n#|\Z)", page, re.DOTALL).groups()
     printed = rscript(CONFORMANCE / "findings" / "in_ranger.R")
     outcomes = dict(re.findall(r"(?m)^(\w+) (present|fixed)", printed))
     assert list(outcomes) == re.findall(r"(?m)^\| `(\w+)` \|", section)
