@@ -45,6 +45,11 @@ class _Estimator:
         error, spread = ((weight * (y / unit - p / unit) ** 2).sum() for p in (predicted, mean))
         return float(1 - error / spread) if spread else float(error == 0)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "n_features_in_" in state:  # version 0.1.0 did not record the settings of a fit
+            vars(self).setdefault("fitted_params_", self.get_params())
+
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags, Tags, TargetTags
 
@@ -54,6 +59,7 @@ class _Estimator:
         # Copies, so that the caller may go on to change the arrays.
         self.X_train_, self.y_train_, self.sample_weight_ = X.copy(), y.copy(), weight.copy()
         self.n_features_in_ = X.shape[1]
+        self.fitted_params_ = self.get_params()  # `set_params` changes the next fit, not this one
         vars(self).pop("feature_names_in_", None)
         if (names := inputs.column_names(given)) is not None:
             self.feature_names_in_ = np.fromiter(names, object)

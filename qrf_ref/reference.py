@@ -35,7 +35,7 @@ from qrf_ref.models import (
     as_forest,
     as_tree,
 )
-from qrf_ref.support import arrays, inputs
+from qrf_ref.support import arrays, inputs, predictors
 from qrf_ref.support.arrays import IN_CACHE, IN_MEMORY, Bools, Columns, Floats, Ints
 
 SLACK = 1e-12  # NUM-steps, NUM-counts: a product this close to a step has reached it
@@ -873,8 +873,8 @@ def permuted_predictions(
     predict: inputs.Predict, X: ArrayLike, groups: Sequence[Any] | None, permutations: Ints
 ) -> Iterator[Floats]:
     """Predictions for X as given, then for each group under each permutation (PRM-groups)."""
-    f, table = inputs.predictor(predict, X), inputs.matrix(X)
-    groups = inputs.column_groups(groups, X, table.shape[1])
+    f, table = predictors.for_shuffling(predict, X)
+    groups = predictors.column_groups(groups, X, table.shape[1])
     yield f(table)
     for group in groups:
         shuffled = table.copy()
@@ -901,7 +901,7 @@ def permutation_importance(
     r, row i takes its values from row `permutations[r, i]`; without `permutations`, `n_repeats` are
     drawn. A column that `predict` never reads scores exactly 0 (PRM-unread).
     """
-    y = inputs.vector(y, "y", len(inputs.matrix(X)))
+    y = inputs.vector(y, "y", predictors.shape(X)[0])
     measure = loss if callable(loss) else LOSSES[inputs.choice(loss, "loss", LOSSES)]
     if permutations is None:
         seed = inputs.seed(random_state)
@@ -919,10 +919,10 @@ def permutation_importance(
 # averaged over every order of revealing them.
 
 
-def _shapley(worth: Callable[[Floats, Bools], Floats], X: Floats, background: Floats) -> Floats:
+def _shapley(worth: Callable[[Ints, Bools], Floats], X: Floats, background: Floats) -> Floats:
     """SHP-formula: φ_j = Σ over S without j of |S|!(p - |S| - 1)!/p! · (v(S ∪ {j}) - v(S)).
 
-    `worth(x, known)` is v(S), for a line of x and a line of flags each. Bit j of the number S says
+    `worth(row, known)` is v(S), for a row of X and a line of flags each. Bit j of the number S says
     whether feature j is in the coalition.
     """
     p = X.shape[1]
@@ -934,7 +934,7 @@ def _shapley(worth: Callable[[Floats, Bools], Floats], X: Floats, background: Fl
         v = np.empty((rows.stop - rows.start, 2**p))
         for part in arrays.chunks(v.size, background.size, IN_MEMORY // 8):
             row, S = np.divmod(np.arange(part.start, part.stop), 2**p)
-            v[row, S] = worth(X[rows][row], (S[:, None] & bits) > 0)
+            v[row, S] = worth(rows.start + row, (S[:, None] & bits) > 0)
         for j, bit in enumerate(bits):
             S = coalitions[coalitions & bit == 0]
             with inputs.no_overflow("the results of predict are too far apart for float64"):
@@ -948,13 +948,11 @@ def shapley_values(predict: inputs.Predict, X: ArrayLike, background: ArrayLike)
     v(S) is the mean prediction over the background rows, with the features in S set to the row's.
     X (rows, features), background (any, features) -> (rows, features).
     """
-    f = inputs.predictor(predict, X)
-    X, background = inputs.explained_rows(X, background)
-    inputs.enumerable(X, background)
+    f, X, background = predictors.for_mixing(predict, X, background)
 
-    def worth(x: Floats, known: Bools) -> Floats:
-        hybrids = np.where(known[:, None], x[:, None], background)
-        return arrays.line_means(f(hybrids.reshape(-1, x.shape[1])).reshape(len(x), -1))
+    def worth(row: Ints, known: Bools) -> Floats:
+        hybrids = np.where(known[:, None], X[row, None], background).reshape(-1, X.shape[1])
+        return arrays.line_means(f(hybrids, row.repeat(len(background))).reshape(len(row), -1))
 
     return _shapley(worth, X, background)
 
@@ -966,23 +964,21 @@ def conditional_shapley_values(
 
     v(S) is the mean prediction over the background rows that equal the row on S; v(all) = f(x).
     """
-    f = inputs.predictor(predict, X)
-    X, background = inputs.explained_rows(X, background)
-    inputs.enumerable(X, background)
-    predicted = f(background)
+    f, X, background = predictors.for_mixing(predict, X, background)
+    predicted = f(background, len(X) + np.arange(len(background)))
 
-    def worth(x: Floats, known: Bools) -> Floats:
-        agrees = ((x[:, None] == background) | ~known[:, None]).all(axis=2)
+    def worth(row: Ints, known: Bools) -> Floats:
+        agrees = ((X[row, None] == background) | ~known[:, None]).all(axis=2)
         whole, matches = known.all(axis=1), agrees.sum(axis=1)
         if not matches[~whole].all():
             lone = np.flatnonzero(~whole & (matches == 0))[0]
             raise ValueError(
-                f"background has no row with values {x[lone, known[lone]].tolist()} in features "
+                f"background has no row that equals row {row[lone]} of X in features "
                 f"{np.flatnonzero(known[lone]).tolist()}, so their conditional mean is undefined"
             )
-        v = np.empty(len(x))
+        v = np.empty(len(row))
         v[~whole] = arrays.means(predicted[agrees[~whole].nonzero()[1]], matches[~whole])
-        v[whole] = f(x[whole]) if whole.any() else 0
+        v[whole] = f(X[row[whole]], row[whole]) if whole.any() else 0
         return v
 
     return _shapley(worth, X, background)

@@ -95,7 +95,7 @@ def test_no_numpy_warning_leaks_where_there_is_nothing_to_divide():
         (
             qrf_ref.conditional_shapley_values,
             (first_column, [[1, 1], [0, 2]], ROWS[:3]),
-            r"no row with values \[2.0\] in features \[1\]",
+            r"no row that equals row 1 of X in features \[1\]",
         ),
     ],
 )

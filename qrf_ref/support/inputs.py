@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qrf_ref.support import frames
 from qrf_ref.support.arrays import Floats, Ints
 
 Predict = Callable[[Any], ArrayLike]
@@ -285,11 +286,13 @@ def date_codes(dates: Any, length: int | None = None, name: str = "dates") -> In
     return codes
 
 
-# Data frames and prediction functions
+# Tables with named columns
 
 
 def column_names(X: Any) -> list[Any] | None:
     """The columns of a data frame; None for anything else."""
+    if hasattr(type(X), "column_names"):  # pyarrow, whose `columns` are the data
+        return list(X.column_names)
     return list(X.columns) if hasattr(X, "columns") else None
 
 
@@ -298,6 +301,13 @@ def same_columns(X: Any, expected: Any, name: str = "X") -> None:
     found = column_names(X)
     if found is not None and expected is not None and found != list(expected):
         raise ValueError(f"{name} has the columns {found}, but {list(expected)} are expected")
+
+
+def same_labels(background: Any, names: list[Any] | None) -> None:
+    """Refuse a pandas Series, such as X.mean(), whose labels are the columns in another order."""
+    labels = list(background.keys()) if hasattr(background, "keys") else []
+    if names and len(names) > 1 and set(labels) & set(names) and labels != names:
+        raise ValueError(f"background has the labels {labels}, but {names} are expected")
 
 
 def matching_tables(first: Any, first_name: str, other: Any, name: str) -> tuple[Floats, Floats]:
@@ -310,58 +320,20 @@ def matching_tables(first: Any, first_name: str, other: Any, name: str) -> tuple
 def explained_rows(X: Any, background: Any) -> tuple[Floats, Floats]:
     """The rows to explain and their background, which may be a single row given as a vector."""
     if matrix(X).shape[1] > 1 and (row := floats(background, "background")).ndim == 1:
-        # A pandas Series such as X.mean() has the columns as its labels.
-        labels = list(background.keys()) if hasattr(background, "keys") else []
-        if (names := column_names(X)) and set(labels) & set(names) and labels != names:
-            raise ValueError(f"background has the labels {labels}, but {names} are expected")
+        same_labels(background, column_names(X))
         background = row[None]
     return matching_tables(X, "X", background, "background")
 
 
-def enumerable(X: Floats, background: Floats) -> None:
+def enumerable(shape: tuple[int, ...], n_background: int) -> None:
     """Refuse Shapley values whose coalitions are too many to enumerate."""
-    rows, features = X.shape
-    if features > SHAPLEY_FEATURES or rows * len(background) << features > SHAPLEY_EVALUATIONS:
+    rows, features = shape
+    if features > SHAPLEY_FEATURES or rows * n_background << features > SHAPLEY_EVALUATIONS:
         raise ValueError(
-            f"X and background are too large to enumerate: {rows} rows × {len(background)} "
+            f"X and background are too large to enumerate: {rows} rows × {n_background} "
             f"background rows × 2**{features} coalitions. The limits are {SHAPLEY_FEATURES} "
             f"features and {SHAPLEY_EVALUATIONS:,} evaluations; tree_shapley_values has neither"
         )
-
-
-def column_groups(groups: Any, X: Any, n_columns: int) -> list[Ints]:
-    """Lists of column numbers. A column may be given alone, and by name if `X` is a frame."""
-    if groups is None:
-        groups = range(n_columns)
-    if isinstance(groups, str) or not isinstance(groups, Sequence | np.ndarray) or not len(groups):
-        raise ValueError(f"groups must be a list of lists of columns, not {groups!r}")
-    places = {name: place for place, name in enumerate(column_names(X) or [])}
-    result = []
-    for group in groups:
-        columns = list(group) if isinstance(group, Sequence | np.ndarray | set) else [group]
-        columns = [group] if isinstance(group, str) else columns
-        if unknown := [each for each in columns if isinstance(each, str) and each not in places]:
-            raise ValueError(f"groups names {unknown[0]!r}, which is not a column of X")
-        if any(isinstance(each, bool | np.bool_) for each in columns):
-            raise TypeError("groups must list column numbers or names, not True and False")
-        numbered = [places[each] if isinstance(each, str) else each for each in columns]
-        result.append(indices(vector(numbered, "a group in groups"), "groups", n_columns))
-    return result
-
-
-def predictor(predict: Predict, X: Any) -> Callable[[Floats], Floats]:
-    """Wrap `predict`: it gets its own copy of the rows, in a frame if `X` is one."""
-    if not callable(predict):
-        raise TypeError(
-            f"predict must be a function such as model.predict, not a {type(predict).__name__}"
-        )
-    names = column_names(X)
-
-    def checked(rows: Floats) -> Floats:
-        given = rows.copy() if names is None else type(X)(dict(zip(names, rows.T, strict=True)))
-        return vector(predict(given), "the result of predict", len(rows)).copy()
-
-    return checked
 
 
 def _array(value: Any, name: str) -> NDArray[Any]:
@@ -409,7 +381,8 @@ def _refuse_other_than_numbers(array: NDArray[Any], name: str) -> None:
 
 def _refuse_rounded_integers(value: Any, name: str) -> None:
     # Look at the original, column by column: a mixed table has been rounded on its way to NumPy.
-    for part in [value[column] for column in column_names(value) or []] or [value]:
+    library = frames.library(value)
+    for part in library.columns(value) if library else [value]:
         if getattr(getattr(part, "dtype", None), "kind", None) == "f":
             continue
         for item in np.asarray(part, dtype=object).flat:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_ref.reference import draw_permutations, permuted_predictions
-from qrf_ref.support import inputs
+from qrf_ref.support import inputs, predictors
 from qrf_ref.support.arrays import Floats, Ints
 from qrf_ref.validation.point_scores import mean_squared_error, paired_ic, rank_ic
 
@@ -45,7 +45,7 @@ def importance_by_date(
     The arguments are those of `permutation_importance`. Give it rows that the model was not fitted
     on. The drop is `paired_ic` of the forecast before and after: NaN if no date has both.
     """
-    y = inputs.vector(y, "y", len(inputs.matrix(X)))
+    y = inputs.vector(y, "y", predictors.shape(X)[0])
     codes = inputs.date_codes(dates, len(y))
     if permutations is None:
         seed = inputs.seed(random_state)

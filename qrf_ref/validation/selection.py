@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_ref.reference import SLACK
-from qrf_ref.support import arrays, inputs
+from qrf_ref.support import arrays, inputs, predictors
 from qrf_ref.support.arrays import Floats, Ints
 from qrf_ref.support.inputs import RandomState
 from qrf_ref.validation.folds import drop_missing, inner_folds, label_clock, walk_forward_folds
@@ -123,7 +123,7 @@ def walk_forward(
         inputs.integer(n_top_features, "n_top_features", 1)
     if not repeats and (n_top_features is not None or groups is not None):
         raise ValueError("groups and n_top_features need importance_repeats of at least 1")
-    column_groups = inputs.column_groups(groups, X, table.shape[1])
+    column_groups = predictors.column_groups(groups, X, table.shape[1])
 
     def choose(past: _Rows) -> tuple[Setting, Any, Ints, list[Floats], DatedImportance | None]:
         """Everything that a fold decides. All it can see is its own training rows."""
@@ -167,8 +167,8 @@ def walk_forward(
         params, chosen, columns, errors, importance = choose(past)
         model = _fitted(chosen, past.X[:, columns], past.y)
         if test.size:
-            forecast = inputs.predictor(_mean_forecast(model), None)
-            result.predicted[test] = forecast(table[np.ix_(test, columns)])
+            forecast = _mean_forecast(model)(table[np.ix_(test, columns)])
+            result.predicted[test] = inputs.vector(forecast, "the result of predict", len(test))
             result.train_mean[test] = arrays.mean(past.y)
         result.folds.append(FittedFold(*usable, params, model, columns, errors, importance))
     return result
