@@ -1,4 +1,4 @@
-"""Faults of LightGBM. Each function returns the right answer and the one given."""
+"""Findings in LightGBM. Each function returns the specified answer and the one given."""
 
 import lightgbm
 import numpy as np

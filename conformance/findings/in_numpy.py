@@ -1,4 +1,4 @@
-"""Faults of NumPy's inverse-CDF quantile. Each function returns the right answer and its own."""
+"""Findings in NumPy's quantile. Each function returns the specified answer and its own."""
 
 import numpy as np
 

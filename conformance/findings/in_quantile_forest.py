@@ -1,4 +1,4 @@
-"""Faults of quantile-forest. Each function returns the right answer and the one given."""
+"""Findings in quantile-forest. Each function returns the specified answer and the one given."""
 
 import numpy as np
 from quantile_forest import RandomForestQuantileRegressor
@@ -20,19 +20,19 @@ def outcome(call):
 
 
 def member_of_another_leaf():
-    """Only rows 0 and 2 have weight, and each has a leaf to itself."""
+    """Weights are looked up by place in the bag, not by row, and a large bag runs past their end.
+
+    In the first model only rows 0 and 2 have weight, and each has a leaf to itself.
+    """
     model = forest().fit(X, [10, 20, 30, 40], sample_weight=[1, 0, 1, 0])
-    return [10, 30], model.predict([[0], [1]], 0.5).tolist()
+    large = forest(bootstrap=True, max_samples=8)
+    fitted = outcome(lambda: large.fit(X, range(4), sample_weight=np.ones(4)))
+    return [10, 30, "a model"], [*model.predict([[0], [1]], 0.5).tolist(), fitted]
 
 
 def weights_ignored():
     model = forest().fit([[0], [0]], [10, 20], sample_weight=[1, 9])
     return 20, model.predict([[0]], 0.5).item()
-
-
-def weights_with_large_bags():
-    model = forest(bootstrap=True, max_samples=8)
-    return "a model", outcome(lambda: model.fit(X, range(4), sample_weight=np.ones(4)))
 
 
 def weights_with_several_targets():
@@ -66,7 +66,6 @@ def leaf_by_leaf_ignored():
 FINDINGS = [
     member_of_another_leaf,
     weights_ignored,
-    weights_with_large_bags,
     weights_with_several_targets,
     level_zero_outside_the_leaf,
     weighted_leaves_skip_the_least,

@@ -1,4 +1,4 @@
-# Faults of ranger. Usage: Rscript in_ranger.R
+# Findings in ranger. Usage: Rscript in_ranger.R
 library(ranger)
 x <- data.frame(a = 1:4)
 step <- c(0, 0, 1, 1)

@@ -1,4 +1,4 @@
-"""Faults of shap. Each function returns the right answer and the one given.
+"""Findings in shap. Each function returns the specified answer and the one given.
 
 With one feature and one background row, the Shapley value is f(x) - f(background).
 """

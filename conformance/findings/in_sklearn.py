@@ -1,4 +1,4 @@
-"""Faults of scikit-learn. Each function returns the right answer and the one given."""
+"""Findings in scikit-learn. Each function returns the specified answer and the one given."""
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor

@@ -1,4 +1,4 @@
-"""Faults of XGBoost. Each function returns the right answer and the one given."""
+"""Findings in XGBoost. Each function returns the specified answer and the one given."""
 
 import numpy as np
 import xgboost
@@ -21,12 +21,8 @@ def levels(X, y, weight=None):
     return len(set(predict(fit(X, y, weight), X)))
 
 
-def small_targets():
-    return 2, levels(X, STEP * 1e-4)
-
-
-def tiny_weights():
-    return 2, levels(X, STEP, np.full(4, 1e-7))
+def small_gains():
+    return (2, 2), (levels(X, STEP * 1e-4), levels(X, STEP, np.full(4, 1e-7)))
 
 
 def huge_targets():
@@ -55,8 +51,7 @@ def big_endian_rows():
 
 
 FINDINGS = [
-    small_targets,
-    tiny_weights,
+    small_gains,
     huge_targets,
     huge_features,
     offset_group,

@@ -52,6 +52,6 @@ def test_the_findings_are_confirmed():
     heading, section = re.search(r"## ranger (.*?)\n(.*?)(?:\n#|\Z)", page, re.DOTALL).groups()
     printed = rscript(CONFORMANCE / "findings" / "in_ranger.R")
     outcomes = dict(re.findall(r"(?m)^(\w+) (present|fixed)", printed))
-    assert list(outcomes) == re.findall(r"(?m)^\| `(\w+)` \|", section)
+    assert outcomes.keys() == set(re.findall(r"(?m)^\| `(\w+)` \|", section))
     if rscript("-e", 'cat(format(packageVersion("ranger")))') in heading.split():
         assert set(outcomes.values()) == {"present"}
