@@ -20,9 +20,9 @@ import pytest
 
 import qrf_ref
 from mutations import mutations
-from qrf_conformance.catalogue import all_checks
-from qrf_conformance.implementation import InProcess
-from qrf_conformance.runner import run_check
+from qrf_conformance.running.catalogue import all_checks
+from qrf_conformance.running.runner import run_check
+from qrf_conformance.transport.port import InProcess
 from qrf_ref import reference
 
 TESTS = Path(__file__).parent

@@ -5,12 +5,12 @@ from typing import Any
 
 # Imported on first use, so that the judges load without Hypothesis, pytest or the reference.
 _HOMES = {
-    "CORE": "verdict",
-    "STRICT": "verdict",
-    "Fault": "verdict",
-    "Standard": "verdict",
-    "audit": "auditing",
-    "port_tests": "testing",
+    "CORE": "core.standard",
+    "STRICT": "core.standard",
+    "Fault": "core.faults",
+    "Standard": "core.standard",
+    "audit": "audits",
+    "port_tests": "running.pytest_cases",
 }
 __all__ = list(_HOMES)
 

@@ -8,8 +8,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from qrf_conformance.command import TIMEOUT
-from qrf_conformance.text import printable
+from qrf_conformance.core.text import printable
+from qrf_conformance.transport.pipe import TIMEOUT
 
 EXIT_STATUSES = (
     "Exit status: 0 nothing failed; 1 a check failed; "
@@ -121,13 +121,13 @@ def _spare_inputs(options: Namespace) -> None:
 
 
 def _check(options: Namespace) -> int:
-    from qrf_conformance.checking import check
+    from qrf_conformance.running.command import check
 
     return check(options)
 
 
 def _audit(options: Namespace) -> int:
-    from qrf_conformance.auditing import audit_bundle
+    from qrf_conformance.audits import audit_bundle
 
     report = audit_bundle(options.bundle, strict=options.strict)
     print(report)
@@ -139,7 +139,7 @@ def _audit(options: Namespace) -> int:
 
 
 def _serve(options: Namespace) -> int:
-    from qrf_conformance.serving import serve
+    from qrf_conformance.transport.serving import serve
 
     serve(options.port)
     return 0

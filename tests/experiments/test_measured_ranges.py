@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import qrf_ref
-from qrf_conformance.catalogue import select
 from qrf_conformance.checks import experiments
 from qrf_conformance.experiments.command import STUDIES
 from qrf_conformance.experiments.study import run
-from qrf_conformance.implementation import InProcess
-from qrf_conformance.runner import run_checks
+from qrf_conformance.running.catalogue import select
+from qrf_conformance.running.runner import run_checks
+from qrf_conformance.transport.port import InProcess
 
 
 @cache

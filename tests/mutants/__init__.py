@@ -10,8 +10,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 import qrf_ref
-from qrf_conformance.implementation import InProcess
-from qrf_conformance.operations import all_operations
+from qrf_conformance.transport.operations import all_operations
+from qrf_conformance.transport.port import InProcess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,9 @@ class Variant(Change):
 
 def patched(module, patch):
     """A private copy of qrf_ref in which each (old, new) is applied to the text of one module."""
-    source = Path(qrf_ref.__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    source = (Path(qrf_ref.__file__).parent / f"{module.replace('.', '/')}.py").read_text(
+        encoding="utf-8"
+    )
     for old, new in patch:
         assert source.count(old) == 1, f"{module}.py holds {old!r} {source.count(old)} times"
         source = source.replace(old, new)

@@ -8,7 +8,7 @@ from mutants import Mutant, Variant
 
 
 def patched(name, clause, old, new):
-    return Mutant(name, clause, module="calibration", patch=[(old, new)])
+    return Mutant(name, clause, module="validation.calibration", patch=[(old, new)])
 
 
 def read_forwards(y, predicted, grid, quantiles):

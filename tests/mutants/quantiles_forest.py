@@ -8,7 +8,7 @@ import numpy as np
 import qrf_ref
 from mutants import Mutant, Variant
 from mutants.quantiles import from_the_top, plain, single_precision
-from qrf_conformance.models import leaves_reached
+from qrf_conformance.core.trees import leaves_reached
 
 
 @dataclass

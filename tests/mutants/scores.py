@@ -7,11 +7,11 @@ from mutants import Mutant, Variant
 
 
 def in_scores(name, clause, old, new):
-    return Mutant(name, clause, module="scores", patch=[(old, new)])
+    return Mutant(name, clause, module="validation.scores", patch=[(old, new)])
 
 
 def in_point_scores(name, clause, old, new):
-    return Mutant(name, clause, module="point_scores", patch=[(old, new)])
+    return Mutant(name, clause, module="validation.point_scores", patch=[(old, new)])
 
 
 def first_rows_only(operation, limit=2**16):

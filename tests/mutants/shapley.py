@@ -8,7 +8,7 @@ import numpy as np
 
 import qrf_ref
 from mutants import Mutant, Variant
-from qrf_conformance.models import Booster, Tree
+from qrf_conformance.core.trees import Booster, Tree
 
 right, right_conditional, right_for_trees = (
     qrf_ref.shapley_values,

@@ -7,7 +7,7 @@ from mutants import Mutant, Variant
 
 
 def patched(name, clause, old, new):
-    return Mutant(name, clause, module="tuning", patch=[(old, new)])
+    return Mutant(name, clause, module="validation.tuning", patch=[(old, new)])
 
 
 def mean_of_folds(y, lower, upper, folds):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from qrf_conformance.auditing import audit_bundle
+from qrf_conformance.audits import audit_bundle
 
 HERE = Path(__file__).parent
 CONFORMANCE = HERE.parents[1] / "conformance"

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.judges.trees import Floats, Indices
-from qrf_ref.models import Tree
+from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.trees import Tree
 
 # Out of order, with a repeat and both ends.
 LEVELS = (0.9, 0.0, 0.5, 0.05, 1.0, 0.5)

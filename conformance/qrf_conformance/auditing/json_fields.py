@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from qrf_conformance.judges.trees import Floats, Indices
+from qrf_conformance.core.arrays import Floats, Indices
 
 MISSING = (None, "NA", "NaN")
 SHOWN = 60  # characters of a wrong value

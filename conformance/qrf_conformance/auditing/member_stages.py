@@ -7,10 +7,11 @@ import numpy as np
 
 from qrf_conformance.auditing.bundle import StoredMembers
 from qrf_conformance.auditing.subject import Subject, judge_convention
+from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.faults import Fault, NotChecked
+from qrf_conformance.core.standard import Standard
 from qrf_conformance.judges.members import Members
 from qrf_conformance.judges.quantiles import assert_member_quantiles
-from qrf_conformance.judges.trees import Floats, Indices
-from qrf_conformance.verdict import Fault, NotChecked, Standard
 
 FORMULAS = {
     "averaged leaves with the inverse CDF": ("average", "inverse_cdf"),

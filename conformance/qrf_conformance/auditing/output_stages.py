@@ -4,10 +4,10 @@ import numpy as np
 
 from qrf_conformance.auditing.member_stages import own_members
 from qrf_conformance.auditing.subject import Subject, judge_convention
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.faults import Fault, NotChecked
 from qrf_conformance.judges.bagging import assert_forest_mean, assert_out_of_bag_mean
 from qrf_conformance.judges.boosting import assert_predict_booster, assert_staged_predict
-from qrf_conformance.judges.trees import assert_near
-from qrf_conformance.verdict import Fault, NotChecked
 
 
 def means(subject: Subject) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qrf_conformance.auditing.profiles import Profile
+from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.judges.growth import Growth
-from qrf_conformance.judges.trees import Floats, Indices
 
 BATCH_ENTRIES = 1 << 20
 SAMPLED_NODES = 30

@@ -1,11 +1,10 @@
-"""The conventions of each library, as data. A convention is a choice; a bug is never one."""
+"""A library's conventions, as data. A convention is a choice; a bug is never one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
-from qrf_conformance.judges.trees import Routing
-
-Precision = Literal["float64", "float32"]
+from qrf_conformance.core.standard import Precision
+from qrf_conformance.core.trees import Routing
 
 
 @dataclass(frozen=True)
@@ -35,34 +34,3 @@ class Profile:
     @property
     def routing(self) -> Routing:
         return Routing(self.left_if, self.features)
-
-
-_SKLEARN = Profile(features="float32")
-_SKLEARN_FOREST = replace(_SKLEARN, sample_weight="draws", importance="per_tree")
-_HISTOGRAM = Profile(gradients="float32", threshold="bin_edge", zero_gain="stops")
-_XGBOOST = Profile(
-    features="float32",
-    targets="float32",
-    gradients="float32",
-    sums="float32",
-    left_if="<",
-    zero_gain="stops",
-    leaf_floor="weight",
-    importance="penalised",
-)
-
-PROFILES = {
-    "qrf_ref": Profile(),
-    "sklearn": _SKLEARN,
-    "sklearn-forest": _SKLEARN_FOREST,
-    "sklearn-hist": _HISTOGRAM,
-    "quantile-forest": replace(
-        _SKLEARN_FOREST, members="in_bag", combine="pooled", method="linear", mean="members"
-    ),
-    "lightgbm": replace(_HISTOGRAM, targets="float32", zero_band=1.1e-35, importance="penalised"),
-    "xgboost-exact": replace(_XGBOOST, min_gain="prunes"),
-    "xgboost-hist": replace(_XGBOOST, threshold="bin_edge"),
-    "ranger": Profile(
-        leaf_floor="copies", sample_weight="draws", combine="pooled", method="linear"
-    ),
-}

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from typing import Any, get_args
 
@@ -19,10 +19,10 @@ from qrf_conformance.auditing.bundle import (
     StoredMembers,
     exclusions,
 )
-from qrf_conformance.auditing.profiles import PROFILES, Profile
-from qrf_conformance.judges.trees import FIELDS, Floats, assert_structure
-from qrf_conformance.verdict import Fault
-from qrf_ref.models import Tree
+from qrf_conformance.auditing.profiles import Profile
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.trees import FIELDS, Tree, assert_structure
 
 FORMAT, VERSION = "qrf-bundle", 1
 MOST_BYTES = 500_000_000
@@ -33,7 +33,7 @@ OPTIONAL = ("library", "profile", "conventions", "settings", "sample_weight", "b
 OPTIONAL_OUTPUTS = ("queries", "answers", "not_checked")
 
 
-def read_bundle(path: str | os.PathLike[str]) -> Bundle:
+def read_bundle(path: str | os.PathLike[str], profiles: Mapping[str, Profile]) -> Bundle:
     """The bundle in a JSON file."""
     with open(path, "rb") as file:
         oversized = os.fstat(file.fileno()).st_size > MOST_BYTES
@@ -44,10 +44,10 @@ def read_bundle(path: str | os.PathLike[str]) -> Bundle:
         document = json.loads(content, object_pairs_hook=read.without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the file is not valid JSON: {error}") from None
-    return parse_bundle(document)
+    return parse_bundle(document, profiles)
 
 
-def parse_bundle(document: Any) -> Bundle:
+def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
     """The bundle in decoded JSON."""
     if not isinstance(document, dict) or read.single(document.get("format")) != FORMAT:
         raise ValueError(f'format must be "{FORMAT}": this file is not a bundle')
@@ -56,7 +56,7 @@ def parse_bundle(document: Any) -> Bundle:
         raise ValueError(f"version is {version}, but this release reads {VERSION}: upgrade qrf-ref")
     given = read.record(document, "the bundle", REQUIRED, OPTIONAL + OPTIONAL_OUTPUTS)
     kind = read.choice(given["kind"], "kind", ("forest", "booster"))
-    profile = _profile(given)
+    profile = _profile(given, profiles)
     y = read.vector(given["y"], "y")
     X = read.table(given["X"], "X", len(y))
     queries = X
@@ -107,8 +107,8 @@ def _limit(entries: int, what: str) -> None:
         raise ValueError(f"{what} is {entries:,}, over the limit of {MOST_ENTRIES:,}")
 
 
-def _profile(given: dict[str, Any]) -> Profile:
-    profile = PROFILES[read.choice(given.get("profile", "qrf_ref"), "profile", PROFILES)]
+def _profile(given: dict[str, Any], profiles: Mapping[str, Profile]) -> Profile:
+    profile = profiles[read.choice(given.get("profile", "qrf_ref"), "profile", profiles)]
     options: dict[str, Collection[str]] = {f.name: get_args(f.type) for f in fields(Profile)}
     changes: dict[str, Any] = {
         key: read.choice(value, f"conventions.{key}", options[key])

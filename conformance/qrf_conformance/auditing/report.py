@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from qrf_conformance.kinds import plain
-from qrf_conformance.text import printable
-from qrf_conformance.verdict import Fault
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import plain
+from qrf_conformance.core.text import printable
 
 REPORT_VERSION = 1
 ROWS_SHOWN = 20

@@ -8,8 +8,8 @@ from qrf_conformance.auditing import member_stages, output_stages, tree_stages
 from qrf_conformance.auditing.bundle import STAGES, Bundle, Recorded
 from qrf_conformance.auditing.report import Report, Stage
 from qrf_conformance.auditing.subject import Subject
+from qrf_conformance.core.faults import Fault, NotChecked
 from qrf_conformance.judges.cuts import value_tolerance
-from qrf_conformance.verdict import Fault, NotChecked
 
 JUDGES: dict[str, Callable[[Subject], str | None]] = {
     "structure": lambda subject: f"{subject.n_trees:,} trees, {len(subject.nodes.tree):,} nodes",

@@ -8,9 +8,11 @@ import numpy as np
 
 from qrf_conformance.auditing.bundle import Bundle, Recorded
 from qrf_conformance.auditing.probes import sample_probes
+from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.standard import Standard
+from qrf_conformance.core.trees import assert_structure, leaves_of
 from qrf_conformance.judges.growth import Growth, Rules
-from qrf_conformance.judges.trees import Floats, Indices, assert_structure, leaves_of
-from qrf_conformance.verdict import Fault, Standard
 
 # A live model predicts as many training rows as make this many (tree, row) pairs, and gives
 # quantiles, which cost far more, for the first few.

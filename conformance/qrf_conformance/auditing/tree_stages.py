@@ -10,19 +10,16 @@ import numpy as np
 from qrf_conformance.auditing.bundle import Live
 from qrf_conformance.auditing.probes import Probes, all_probes
 from qrf_conformance.auditing.subject import Subject, judge_convention
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import numbers_of
+from qrf_conformance.core.faults import Fault, NotChecked
+from qrf_conformance.core.trees import Routing, descend
 from qrf_conformance.judges import cuts
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_start
 from qrf_conformance.judges.growth import Growth
 from qrf_conformance.judges.randomness import assert_uniform_draws
-from qrf_conformance.judges.trees import (
-    Floats,
-    Routing,
-    assert_routing,
-    descend,
-    numbers_of,
-)
-from qrf_conformance.verdict import Fault, NotChecked
+from qrf_conformance.judges.trees import assert_routing
 
 ROUTINGS = {
     f"x {comparison} threshold on {features} features": Routing(comparison, features)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from qrf_conformance.port import Port
+from qrf_conformance.transport.judged import JudgedPort
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 Level = Literal["core", "strict"]
 Need = Literal["float64", "python"]
-Body = Callable[[Port, Any], None]
+Body = Callable[[JudgedPort, Any], None]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.growers import (
+from qrf_conformance.checks.shared.for_each import for_each
+from qrf_conformance.checks.shared.growers import (
     TREE_CLAUSES,
     TWO_ROWS,
     Grower,
@@ -17,26 +18,27 @@ from qrf_conformance.checks.growers import (
     invalid_arguments,
     settings,
 )
-from qrf_conformance.checks.readers import reading_checks
-from qrf_conformance.checks.sampling import counting_checks, sampling_checks
-from qrf_conformance.checks.scenarios import for_each
+from qrf_conformance.checks.shared.readers import reading_checks
+from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.models import Model
+from qrf_conformance.core.trees import Tree, tree_predictions
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
 from qrf_conformance.judges.randomness import assert_uniform_draws
-from qrf_conformance.judges.trees import Floats, assert_near, tree_predictions
-from qrf_conformance.models import Model, Tree
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies import tree_shapes as shapes
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import forests, samples
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort, under
 
 Forest = tuple[list[Tree], Sample, Floats]
 LONG = 250  # rows from which one tree is enough
 
 
-def _grow_forest(port: Port, sample: Sample) -> Any:
+def _grow_forest(port: JudgedPort, sample: Sample) -> Any:
     """The first bag holds each row once; any second has uneven counts."""
     bags = [np.ones(len(sample.X))]
     if len(sample.X) < 20 * LONG:
@@ -46,14 +48,14 @@ def _grow_forest(port: Port, sample: Sample) -> Any:
     return port.grow_forest(sample.X, sample.y, bags, **settings(sample, "max_depth"))
 
 
-def _random_forest(port: Port, sample: Sample) -> Any:
+def _random_forest(port: JudgedPort, sample: Sample) -> Any:
     """A long sample gets a large bag, which leaves out few of the rows that it was built around."""
     n_trees, size = (1, 8 * len(sample.y)) if len(sample.y) > LONG else (2, None)
     given = settings(sample, "max_depth")
     return port.random_forest(sample.X, sample.y, n_estimators=n_trees, max_samples=size, **given)
 
 
-def _out_of_bag(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
+def _out_of_bag(port: JudgedPort, trees: list[Tree], X: Floats, _: float) -> None:
     bags = np.random.default_rng(len(X)).choice([0, 0, 1, 2], (len(trees), len(X)))
     port.out_of_bag_mean(trees, X, bags)
 
@@ -100,13 +102,13 @@ CHECKS = [
 
 
 @check("bag-size-beyond-rows", clauses=["BAG-size"], operations=["bag_size"])
-def size_beyond_rows(port: Port, rng: Generator) -> None:
+def size_beyond_rows(port: JudgedPort, rng: Generator) -> None:
     for n_rows, max_samples in ((7, None), (70_001, None), (3, 4), (3, 70_001)):
         port.bag_size(n_rows, max_samples)
 
 
 @check("bag-counts-sizes", clauses=["BAG-counts"], operations=["bag_counts"])
-def counts_sizes(port: Port, rng: Generator) -> None:
+def counts_sizes(port: JudgedPort, rng: Generator) -> None:
     """Past 2⁸ and 2¹⁶ copies of a row and rows; the first and last rows drawn, or neither."""
     for n_trees, size, n_rows in (
         *((1, 1, 1), (2, 3, 5), (3, 3, 3), (5, 19, 7), (261, 9, 11), (2, 1031, 3)),
@@ -120,7 +122,7 @@ def counts_sizes(port: Port, rng: Generator) -> None:
 
 
 @check("grow-forest-bags", clauses=["BAG-growth", *TREE_CLAUSES], operations=["grow_forest"])
-def forest_bags(port: Port, rng: Generator) -> None:
+def forest_bags(port: JudgedPort, rng: Generator) -> None:
     """Counts act as weights, but not as rows: large counts, lone rows, and many trees."""
     sample = sets.ordinary(rng, 23, 2)
     port.grow_forest(sample.X, sample.y, np.ones((1, 23)), min_samples_leaf=3)
@@ -139,7 +141,7 @@ def forest_bags(port: Port, rng: Generator) -> None:
 
 
 @for_each(["grow_forest", "random_forest"], "many-and-long", clauses=FOREST_CLAUSES)
-def many_and_long(port: Port, operation: str, rng: Generator) -> None:
+def many_and_long(port: JudgedPort, operation: str, rng: Generator) -> None:
     """So many trees on so many rows that a port may grow them in batches."""
     X, y, *_ = sets.ordinary(rng, 4099, 1)
     if operation == "random_forest":
@@ -149,14 +151,14 @@ def many_and_long(port: Port, operation: str, rng: Generator) -> None:
 
 
 @check("grow-forest-deep", clauses=TREE_CLAUSES, operations=["grow_forest"])
-def forest_deep(port: Port, rng: Generator) -> None:
+def forest_deep(port: JudgedPort, rng: Generator) -> None:
     for sample in (sets.chain(5)._replace(max_depth=0), sets.chain(270)):
         bags = np.ones((1, len(sample.y)))
         port.grow_forest(sample.X, sample.y, bags, max_depth=sample.max_depth)
 
 
 @check("random-forest-deep", clauses=TREE_CLAUSES, operations=["random_forest"])
-def random_deep(port: Port, rng: Generator) -> None:
+def random_deep(port: JudgedPort, rng: Generator) -> None:
     """Bags so large that their counts are nearly even, and pass 2⁸."""
     for sample in (sets.chain(5)._replace(max_depth=0), sets.chain(150)):
         given = {"max_samples": 90_000, "max_depth": sample.max_depth}
@@ -170,7 +172,7 @@ def random_deep(port: Port, rng: Generator) -> None:
     given=samples(),
     examples=10,
 )
-def own_bags(port: Port, sample: Sample) -> None:
+def own_bags(port: JudgedPort, sample: Sample) -> None:
     trees, bags = _random_forest(port, sample)
     for fitted, bag in zip(tree_predictions(trees, sample.X), bags, strict=True):
         expected, clear = exact_tree(sample, bag)
@@ -184,7 +186,7 @@ def own_bags(port: Port, sample: Sample) -> None:
     clauses=["BAG-draws", "BAG-size", "BAG-counts"],
     operations=["random_forest"],
 )
-def draws(port: Port, rng: Generator) -> None:
+def draws(port: JudgedPort, rng: Generator) -> None:
     uneven = np.resize([0, 0.1, 1, 9], 40)
     for n_rows, given in (
         (5, {"n_estimators": 261}),
@@ -204,7 +206,7 @@ def draws(port: Port, rng: Generator) -> None:
 
 
 @check("random-forest-seeded-bags", clauses=["BAG-draws"], operations=["random_forest"])
-def seeded_bags(port: Port, rng: Generator) -> None:
+def seeded_bags(port: JudgedPort, rng: Generator) -> None:
     """Two bags of 200 draws agree with probability far below 1e-9."""
     zeros = np.zeros(200)
     answers = [port.random_forest(zeros[:, None], zeros, n_estimators=2, seed=s) for s in (0, 1)]
@@ -219,7 +221,7 @@ def seeded_bags(port: Port, rng: Generator) -> None:
     given=forests(),
     examples=15,
 )
-def mean_exact(port: Port, case: Forest) -> None:
+def mean_exact(port: JudgedPort, case: Forest) -> None:
     trees, sample, _ = case
     means = [exact.mean_of([tree._asdict() for tree in trees], x) for x in sample.X.tolist()]
     answer = port.forest_mean(trees, sample.X)
@@ -233,7 +235,7 @@ def mean_exact(port: Port, case: Forest) -> None:
     given=forests(),
     examples=15,
 )
-def out_of_bag_exact(port: Port, case: Forest) -> None:
+def out_of_bag_exact(port: JudgedPort, case: Forest) -> None:
     trees, sample, bags = case
     means = [
         exact.mean_of([trees[index]._asdict() for index in np.flatnonzero(counts == 0)], x)
@@ -246,7 +248,7 @@ def out_of_bag_exact(port: Port, case: Forest) -> None:
 
 
 @check("out-of-bag-mean-counts", clauses=["BAG-out-of-bag-mean"], operations=["out_of_bag_mean"])
-def out_of_bag_counts(port: Port, rng: Generator) -> None:
+def out_of_bag_counts(port: JudgedPort, rng: Generator) -> None:
     """Counts that wrap to 0 in a small integer; rows that all, one or none of 261 trees drew."""
     trees, X = [shapes.boxes(rng, 1, 1) for _ in range(261)], shapes.points(rng, 9, 1)
     bags = rng.choice([0, 1, 256, 65_536], (261, 9))
@@ -266,7 +268,7 @@ def out_of_bag_counts(port: Port, rng: Generator) -> None:
     ),
     examples=60,
 )
-def variance_exact(port: Port, case: tuple[float, float, float]) -> None:
+def variance_exact(port: JudgedPort, case: tuple[float, float, float]) -> None:
     """The definition: B variances and B(B − 1) covariances, over B²."""
     expected = float(exact.forest_variance(*case))
     tolerance = 16 * port.standard.roundoff * expected

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.growers import (
+from qrf_conformance.checks.shared.growers import (
     TWO_ROWS,
     Grower,
     assert_agrees,
@@ -16,17 +16,18 @@ from qrf_conformance.checks.growers import (
     invalid_arguments,
     settings,
 )
-from qrf_conformance.checks.readers import reading_checks
+from qrf_conformance.checks.shared.readers import reading_checks
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.models import Model
+from qrf_conformance.core.trees import Booster, Tree
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
-from qrf_conformance.judges.trees import Floats
-from qrf_conformance.models import Booster, Model, Tree
-from qrf_conformance.operations.boosting import mse
-from qrf_conformance.port import Port
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import forests, samples
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort
+from qrf_conformance.vectors.figures import mse
 
 ROUNDS, RATE = 2, 0.5
 CLAUSES = [
@@ -35,7 +36,7 @@ CLAUSES = [
 ]
 
 
-def _boost(port: Port, sample: Sample, rounds: int = ROUNDS, rate: float = RATE) -> Any:
+def _boost(port: JudgedPort, sample: Sample, rounds: int = ROUNDS, rate: float = RATE) -> Any:
     return port.boost(
         sample.X,
         sample.y,
@@ -57,11 +58,11 @@ def _fitted(booster: Booster, X: Floats) -> Floats:
     return Model("booster", booster)(X)
 
 
-def _staged(port: Port, trees: list[Tree], X: Floats, unit: float) -> None:
+def _staged(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
     port.staged_predict(Booster(-2.7 * unit, trees), X)
 
 
-def _final(port: Port, trees: list[Tree], X: Floats, unit: float) -> None:
+def _final(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
     port.predict_booster(Booster(-2.7 * unit, trees), X)
 
 
@@ -89,7 +90,7 @@ CHECKS = [
     given=st.tuples(samples(), st.sampled_from([1.0, 0.5, 0.125, 0.875])),
     examples=15,
 )
-def loss_never_rises(port: Port, case: tuple[Sample, float]) -> None:
+def loss_never_rises(port: JudgedPort, case: tuple[Sample, float]) -> None:
     sample, rate = case
     losses = mse(_boost(port, sample, 4, rate), port.calls[-1].arguments)
     if (np.diff(losses) > 2**8 * port.standard.roundoff * np.max(sample.y**2)).any():
@@ -97,7 +98,7 @@ def loss_never_rises(port: Port, case: tuple[Sample, float]) -> None:
 
 
 @check("boost-rounds", clauses=CLAUSES, operations=["boost"])
-def rounds(port: Port, rng: Generator) -> None:
+def rounds(port: JudgedPort, rng: Generator) -> None:
     """The defaults; more than 2⁸ rounds; rounds with nothing left to fit; any rate and depth."""
     sample = sets.ordinary(rng, 29, 2)
     port.boost(sample.X, sample.y)
@@ -118,7 +119,7 @@ def rounds(port: Port, rng: Generator) -> None:
 
 
 @check("boost-penalty", clauses=["BST-gain", *CLAUSES], operations=["boost"])
-def penalty(port: Port, rng: Generator) -> None:
+def penalty(port: JudgedPort, rng: Generator) -> None:
     """Deep nodes have residuals of one sign, where λ moves the best cut or makes it lose."""
     for l2 in (2.0**-10, 0.3, 1.0, 5.0, 60.0, 1e4):
         sample = sets.ordinary(rng, 47)._replace(max_depth=5, l2_regularization=l2)
@@ -139,7 +140,7 @@ def _exact_stages(trees: list[Tree], X: Floats) -> Floats:
     given=forests(),
     examples=15,
 )
-def staged_exact(port: Port, case: tuple[list[Tree], Sample, Floats]) -> None:
+def staged_exact(port: JudgedPort, case: tuple[list[Tree], Sample, Floats]) -> None:
     trees, (X, *_), _ = case
     answer = port.staged_predict(Booster(3, trees), X)
     assert_agrees(port, answer.T, _exact_stages(trees, X).T, "a stage", "BST-staged")
@@ -152,7 +153,7 @@ def staged_exact(port: Port, case: tuple[list[Tree], Sample, Floats]) -> None:
     given=forests(),
     examples=15,
 )
-def final_exact(port: Port, case: tuple[list[Tree], Sample, Floats]) -> None:
+def final_exact(port: JudgedPort, case: tuple[list[Tree], Sample, Floats]) -> None:
     trees, (X, *_), _ = case
     answer = port.predict_booster(Booster(3, trees), X)
     assert_agrees(port, answer, _exact_stages(trees, X)[-1], "the prediction", "BST-staged")

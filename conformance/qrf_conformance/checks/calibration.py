@@ -8,24 +8,24 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.forecast_tools import (
+from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     assert_equal,
     decimals,
     fractions,
     refusals,
 )
+from qrf_conformance.core.assertions import assert_near, numbers_of
+from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import calibration as exact
-from qrf_conformance.judges.trees import assert_near, numbers_of
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies.forecasts import calibration_sets
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort, under
 
 _MAP = ["CAL-inverse-map", "CAL-rank", "CAL-shift"]
 
 
 @check("calibration-exact", clauses=_MAP, operations=["calibration_map"], given=calibration_sets())
-def calibration_exact(port: Port, case: Any) -> None:
+def calibration_exact(port: JudgedPort, case: Any) -> None:
     y, predicted, grid, wanted = case
     answer, table = port.calibration_map(*case), (fractions(y), fractions(predicted))
     for index, level in enumerate(fractions(wanted)):
@@ -35,7 +35,7 @@ def calibration_exact(port: Port, case: Any) -> None:
 
 
 @check("calibration-large", clauses=_MAP, operations=["calibration_map"])
-def calibration_large(port: Port, rng: Generator) -> None:
+def calibration_large(port: JudgedPort, rng: Generator) -> None:
     for n_rows, n_levels in ((67, 259), (1031, 21), (33_001, 2)):
         predicted, grid = np.sort(decimals(rng, n_rows, n_levels)), np.linspace(0, 1, n_levels)
         port.calibration_map(
@@ -50,7 +50,7 @@ def calibration_large(port: Port, rng: Generator) -> None:
     level="strict",
     needs=["float64"],
 )
-def calibration_steps(port: Port, rng: Generator) -> None:
+def calibration_steps(port: JudgedPort, rng: Generator) -> None:
     with under("NUM-steps"):
         port.calibration_map(rng.permutation(99), np.zeros((99, 1)), [0.5], np.arange(1, 100) / 100)
 
@@ -62,7 +62,7 @@ def calibration_steps(port: Port, rng: Generator) -> None:
     level="strict",
     needs=["float64"],
 )
-def calibration_scale(port: Port, rng: Generator) -> None:
+def calibration_scale(port: JudgedPort, rng: Generator) -> None:
     y, predicted = 3 * decimals(rng, 15), np.sort(decimals(rng, 15, 3))
     with under("NUM-scale"):
         for scale in SCALES:
@@ -70,7 +70,7 @@ def calibration_scale(port: Port, rng: Generator) -> None:
 
 
 @check("calibration-covers", clauses=["CAL-coverage"], operations=["calibration_map"])
-def calibration_covers(port: Port, rng: Generator) -> None:
+def calibration_covers(port: JudgedPort, rng: Generator) -> None:
     """A model of half the true spread is calibrated on evenly spaced quantiles of the truth."""
     truth, model = NormalDist(), NormalDist(0.2, 0.5)
     y = rng.permutation([truth.inv_cdf(k / 200) for k in range(1, 200)])

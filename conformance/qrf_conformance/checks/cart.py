@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.growers import (
+from qrf_conformance.checks.shared.growers import (
     CUT_CLAUSES,
     TREE_CLAUSES,
     TWO_ROWS,
@@ -19,31 +19,32 @@ from qrf_conformance.checks.growers import (
     is_double,
     settings,
 )
-from qrf_conformance.checks.readers import reading_checks
-from qrf_conformance.checks.sampling import counting_checks, sampling_checks
+from qrf_conformance.checks.shared.readers import reading_checks
+from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.trees import Tree, tree_predictions
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
-from qrf_conformance.judges.trees import Floats, assert_near, tree_predictions
-from qrf_conformance.models import Tree
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies import tree_shapes as shapes
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import forests, samples
+from qrf_conformance.transport.judged import JudgedPort, under
 
 Forest = tuple[list[Tree], Sample, Floats]
 GAIN_CLAUSES = ["CART-gain", *CUT_CLAUSES[1:]]
 
 
-def _cut_gains(port: Port, sample: Sample) -> Any:
+def _cut_gains(port: JudgedPort, sample: Sample) -> Any:
     return port.cut_gains(sample.X[:, -1], sample.y, **settings(sample))
 
 
-def _best_split(port: Port, sample: Sample) -> Any:
+def _best_split(port: JudgedPort, sample: Sample) -> Any:
     return port.best_split(sample.X, sample.y, **settings(sample))
 
 
-def _grow_tree(port: Port, sample: Sample) -> Any:
+def _grow_tree(port: JudgedPort, sample: Sample) -> Any:
     return port.grow_tree(sample.X, sample.y, **settings(sample, "max_depth"))
 
 
@@ -60,17 +61,17 @@ def _split_exactly(sample: Sample) -> tuple[Floats, bool]:
     return exact_tree(sample._replace(max_depth=1))
 
 
-def _apply(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
+def _apply(port: JudgedPort, trees: list[Tree], X: Floats, _: float) -> None:
     for tree in trees[:2]:
         port.apply_tree(tree, X)
 
 
-def _predict(port: Port, trees: list[Tree], X: Floats, _: float) -> None:
+def _predict(port: JudgedPort, trees: list[Tree], X: Floats, _: float) -> None:
     for tree in trees[:2]:
         port.predict_tree(tree, X)
 
 
-def _importance(port: Port, trees: list[Tree], X: Floats, unit: float) -> None:
+def _importance(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
     if X.shape[1] == 1 and len(X) > 2:  # one feature takes every share, whatever the routing
         second = trees[0]._replace(feature=np.where(trees[0].left < 0, -1, 1))
         trees, X = [*trees, second], np.column_stack([X, np.resize(X[::2], len(X))])
@@ -104,14 +105,14 @@ CHECKS = [
 
 
 @check("gain-is-drop-in-sse", clauses=GAIN_CLAUSES, operations=["cut_gains"], given=samples(9, 1))
-def gain_is_drop_in_sse(port: Port, sample: Sample) -> None:
+def gain_is_drop_in_sse(port: JudgedPort, sample: Sample) -> None:
     """The judge has compared each gain with the closed form; here it meets the definition."""
     drops = [float(cut.gain) for cut in exact.cuts(exact_rows(sample), sample.min_samples_leaf)]
     assert_agrees(port, _cut_gains(port, sample).gain, np.array(drops), "the gain", "CART-gain")
 
 
 @check("best-split-anywhere", clauses=CUT_CLAUSES, operations=["best_split"])
-def best_split_anywhere(port: Port, rng: Generator) -> None:
+def best_split_anywhere(port: JudgedPort, rng: Generator) -> None:
     """Each position and feature wins in turn, as do the rows beside each power of two."""
     places = [(35, position) for position in range(1, 35)]
     places += [(2**power + 9, 2**power + side) for power in range(6, 13) for side in (-1, 0, 1)]
@@ -122,7 +123,7 @@ def best_split_anywhere(port: Port, rng: Generator) -> None:
 
 
 @check("grow-tree-depth-limits", clauses=["CART-stopping"], operations=["grow_tree"])
-def depth_limits(port: Port, rng: Generator) -> None:
+def depth_limits(port: JudgedPort, rng: Generator) -> None:
     for depth in (0, 1, 5, 33, 260, None):
         port.calls.clear()
         _grow_tree(port, sets.chain(min(300, 9 + (depth or 300)))._replace(max_depth=depth))
@@ -130,7 +131,7 @@ def depth_limits(port: Port, rng: Generator) -> None:
 
 
 @check("grow-tree-many-nodes", clauses=TREE_CLAUSES, operations=["grow_tree"])
-def many_nodes(port: Port, rng: Generator) -> None:
+def many_nodes(port: JudgedPort, rng: Generator) -> None:
     """Full trees of thousands of nodes, and of more than 2¹⁶."""
     _grow_tree(port, sets.ordinary(rng, 2053, 5)._replace(max_depth=None))
     x = rng.permutation(33_001) - 16_500.0
@@ -139,7 +140,7 @@ def many_nodes(port: Port, rng: Generator) -> None:
 
 
 @check("grow-tree-very-deep", clauses=["CART-stopping"], operations=["grow_tree"], level="strict")
-def very_deep(port: Port, rng: Generator) -> None:
+def very_deep(port: JudgedPort, rng: Generator) -> None:
     _grow_tree(port, sets.chain(1100))
 
 
@@ -150,7 +151,7 @@ def very_deep(port: Port, rng: Generator) -> None:
     given=forests(1),
     examples=20,
 )
-def apply_exact(port: Port, case: Forest) -> None:
+def apply_exact(port: JudgedPort, case: Forest) -> None:
     (tree,), sample, _ = case
     leaves = np.array([exact.path(tree._asdict(), x)[-1] for x in sample.X.tolist()])
     assert_agrees(port, port.apply_tree(tree, sample.X), leaves, "the leaf", "CART-routing")
@@ -163,7 +164,7 @@ def apply_exact(port: Port, case: Forest) -> None:
     given=forests(1),
     examples=20,
 )
-def predict_exact(port: Port, case: Forest) -> None:
+def predict_exact(port: JudgedPort, case: Forest) -> None:
     (tree,), sample, _ = case
     values = np.array([float(exact.predict(tree._asdict(), x)) for x in sample.X.tolist()])
     assert_agrees(port, port.predict_tree(tree, sample.X), values, "the value", "CART-prediction")
@@ -176,7 +177,7 @@ def predict_exact(port: Port, case: Forest) -> None:
     given=forests(),
     examples=20,
 )
-def importance_exact(port: Port, case: Forest) -> None:
+def importance_exact(port: JudgedPort, case: Forest) -> None:
     trees, sample, bags = case
     answer = port.impurity_importance(
         trees, sample.X, sample.y, bags=bags, sample_weight=sample.sample_weight
@@ -192,7 +193,7 @@ def importance_exact(port: Port, case: Forest) -> None:
     clauses=["CART-importance", "CART-sample-weight"],
     operations=["impurity_importance"],
 )
-def importance_weights(port: Port, rng: Generator) -> None:
+def importance_weights(port: JudgedPort, rng: Generator) -> None:
     """Bags and weights, alone and together. No tree reads the last feature."""
     for n_rows, most in ((23, 3), (67, 1000), (1031, 3)):
         trees, X = (
@@ -216,7 +217,7 @@ def importance_weights(port: Port, rng: Generator) -> None:
     level="strict",
     needs=["float64"],
 )
-def importance_offset(port: Port, rng: Generator) -> None:
+def importance_offset(port: JudgedPort, rng: Generator) -> None:
     trees, X = [shapes.boxes(rng, 4, 3)], shapes.points(rng, 50, 3)
     port.impurity_importance(trees, X, X.sum(axis=1) / 512)
     with under("NUM-scale"):
@@ -231,7 +232,7 @@ def importance_offset(port: Port, rng: Generator) -> None:
     clauses=["CART-importance"],
     operations=["impurity_importance"],
 )
-def nothing_gained(port: Port, rng: Generator) -> None:
+def nothing_gained(port: JudgedPort, rng: Generator) -> None:
     """With equal targets the shares are 0 / 0, for which the specification says 0."""
     trees, X = [shapes.boxes(rng, 3, 2)], shapes.points(rng, 16, 2)
     for target in (0.0, 2.0):

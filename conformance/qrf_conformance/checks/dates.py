@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.forecast_tools import (
+from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     SIZES,
     assert_equal,
@@ -16,13 +16,13 @@ from qrf_conformance.checks.forecast_tools import (
     fractions,
     refusals,
 )
+from qrf_conformance.core.arrays import Indices
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.models import polynomial
 from qrf_conformance.exact import dates as exact
-from qrf_conformance.judges.trees import Indices
-from qrf_conformance.models import polynomial
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies.dates import Calendar, calendars, importance_tables, staged_errors
 from qrf_conformance.strategies.forecasts import WITH_GAPS, tables
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort, under
 
 _OUTER, _INNER = ["DAT-folds", "DAT-label-clock"], ["DAT-inner-folds", "DAT-label-clock"]
 
@@ -30,7 +30,7 @@ _OUTER, _INNER = ["DAT-folds", "DAT-label-clock"], ["DAT-inner-folds", "DAT-labe
 @check(
     "folds-exact", clauses=_OUTER, operations=["walk_forward_folds"], given=calendars(), examples=30
 )
-def folds_exact(port: Port, case: Calendar) -> None:
+def folds_exact(port: JudgedPort, case: Calendar) -> None:
     folds = port.walk_forward_folds(case.dates, case.first, case.window, **case.clock)
     for train, test in folds:
         right, _ = exact.fold(
@@ -47,7 +47,7 @@ def folds_exact(port: Port, case: Calendar) -> None:
     given=calendars(),
     examples=30,
 )
-def inner_folds_windows(port: Port, case: Calendar) -> None:
+def inner_folds_windows(port: JudgedPort, case: Calendar) -> None:
     spare = len(np.unique(case.dates)) - case.first
     window = min(case.window, spare)
     n_folds = None if spare // window == 2 else spare // window
@@ -59,7 +59,7 @@ def _working_days(steps: Indices) -> Any:
 
 
 @check("folds-large", clauses=_OUTER, operations=["walk_forward_folds"])
-def folds_large(port: Port, rng: Generator) -> None:
+def folds_large(port: JudgedPort, rng: Generator) -> None:
     port.walk_forward_folds(rng.integers(1260, size=SIZES[-1]), 1100, 100, horizon=5)
     steps = rng.integers(300, size=1031)
     port.walk_forward_folds(_working_days(steps), 100, 21, horizon=5)
@@ -68,7 +68,7 @@ def folds_large(port: Port, rng: Generator) -> None:
 
 
 @check("inner-folds-large", clauses=_INNER, operations=["inner_folds"])
-def inner_folds_large(port: Port, rng: Generator) -> None:
+def inner_folds_large(port: JudgedPort, rng: Generator) -> None:
     port.inner_folds(_working_days(rng.integers(504, size=4099)), 63, horizon=5)
 
 
@@ -77,7 +77,7 @@ def inner_folds_large(port: Port, rng: Generator) -> None:
     clauses=["DAT-walk-forward"],
     operations=["walk_forward_folds", "drop_missing", "inner_folds"],
 )
-def folds_admit_no_future(port: Port, rng: Generator) -> None:
+def folds_admit_no_future(port: JudgedPort, rng: Generator) -> None:
     """Whatever the three operations answer, no fit and no choice may see a label too early."""
     dates = rng.permutation(np.arange(60).repeat(4))
     arrivals = dates + rng.integers(1, 7, len(dates))
@@ -110,13 +110,13 @@ def folds_admit_no_future(port: Port, rng: Generator) -> None:
     given=st.tuples(tables(6, 3, of=WITH_GAPS), st.permutations(range(6)), st.integers(0, 6)),
     examples=25,
 )
-def missing_rows_dropped(port: Port, case: Any) -> None:
+def missing_rows_dropped(port: JudgedPort, case: Any) -> None:
     table, rows, cut = case
     port.drop_missing(table[:, :2], table[:, 2], rows[:cut], rows[cut:])
 
 
 @check("missing-rows-large", clauses=["DAT-missing"], operations=["drop_missing"])
-def missing_rows_large(port: Port, rng: Generator) -> None:
+def missing_rows_large(port: JudgedPort, rng: Generator) -> None:
     X, y = decimals(rng, 1031, 35, missing=0.02), decimals(rng, 1031, missing=0.1)
     port.drop_missing(X, y, np.arange(800), np.arange(810, 1031))
 
@@ -128,7 +128,7 @@ def missing_rows_large(port: Port, rng: Generator) -> None:
     given=staged_errors(),
     examples=25,
 )
-def choice_lowest(port: Port, errors: Any) -> None:
+def choice_lowest(port: JudgedPort, errors: Any) -> None:
     least, _, _ = exact.least_mean_error(fractions(errors))
     assert_equal(port, port.least_mean_error(errors).error, least, "error", "DAT-choice")
 
@@ -142,13 +142,13 @@ def choice_lowest(port: Port, errors: Any) -> None:
     given=staged_errors(),
     examples=25,
 )
-def choice_first(port: Port, errors: Any) -> None:
+def choice_first(port: JudgedPort, errors: Any) -> None:
     _, *first = exact.least_mean_error(fractions(errors))
     assert_equal(port, port.least_mean_error(errors)[:2], first, "the choice", "DAT-choice")
 
 
 @check("choice-large", clauses=["DAT-choice"], operations=["least_mean_error"])
-def choice_large(port: Port, rng: Generator) -> None:
+def choice_large(port: JudgedPort, rng: Generator) -> None:
     """Errors as small as those of daily returns, lowest after a long stretch of no progress."""
     errors = rng.uniform(2, 3, (6, 3, 300))
     errors[4, :, 20], errors[4, :, 290] = 1.901, 1.9
@@ -162,13 +162,13 @@ def choice_large(port: Port, rng: Generator) -> None:
     level="strict",
     needs=["float64"],
 )
-def choice_scale(port: Port, rng: Generator) -> None:
+def choice_scale(port: JudgedPort, rng: Generator) -> None:
     with under("NUM-scale"):
         for scale in SCALES:
             port.least_mean_error([np.array([[3, 2, 1, 2]]) * scale])
 
 
-def _importance(port: Port, table: Any, dates: Indices, keys: Any, groups: Any) -> None:
+def _importance(port: JudgedPort, table: Any, dates: Indices, keys: Any, groups: Any) -> None:
     """Shuffle each date by the keys. The model is exact on quarters, so its ties are certain."""
     permutations = np.empty(keys.shape, dtype=np.intp)
     permutations[:, dates.argsort(kind="stable")] = [np.lexsort((key, dates)) for key in keys]
@@ -183,13 +183,13 @@ def _importance(port: Port, table: Any, dates: Indices, keys: Any, groups: Any) 
     given=st.tuples(tables(7, 4), tables(2, 7), st.sampled_from([None, [[2, 0], [0, 1]]])),
     examples=15,
 )
-def importance_by_date_small(port: Port, case: Any) -> None:
+def importance_by_date_small(port: JudgedPort, case: Any) -> None:
     table, keys, groups = case
     _importance(port, table, np.array([10, 9, 10, 9, 9, 10, 9]), keys, groups)
 
 
 @check("importance-by-date-large", clauses=["DAT-importance"], operations=["importance_by_date"])
-def importance_by_date_large(port: Port, rng: Generator) -> None:
+def importance_by_date_large(port: JudgedPort, rng: Generator) -> None:
     table, dates = rng.integers(-8, 9, (1031, 4)) / 4, rng.integers(63, size=1031)
     table[:, 3] += table[:, 0]
     table[dates == 0, 0] = 0  # a constant forecast, which has no IC
@@ -203,17 +203,17 @@ def importance_by_date_large(port: Port, rng: Generator) -> None:
     given=importance_tables(),
     examples=20,
 )
-def top_k_order(port: Port, case: Any) -> None:
+def top_k_order(port: JudgedPort, case: Any) -> None:
     port.top_k(case[0][0], case[1])
 
 
 @check("top-k-large", clauses=["DAT-top-k"], operations=["top_k"])
-def top_k_large(port: Port, rng: Generator) -> None:
+def top_k_large(port: JudgedPort, rng: Generator) -> None:
     port.top_k(decimals(rng, 1031) * 1e-9, 300)
 
 
 @check("top-k-large-ties", clauses=["DAT-top-k"], operations=["top_k"], level="strict")
-def top_k_large_ties(port: Port, rng: Generator) -> None:
+def top_k_large_ties(port: JudgedPort, rng: Generator) -> None:
     port.top_k(rng.integers(3, size=259), 100)
 
 
@@ -224,19 +224,19 @@ def top_k_large_ties(port: Port, rng: Generator) -> None:
     given=importance_tables(),
     examples=25,
 )
-def stability_small(port: Port, case: Any) -> None:
+def stability_small(port: JudgedPort, case: Any) -> None:
     port.rank_stability(case[0], k=case[1])
 
 
 @check("stability-large", clauses=["DAT-rank-stability"], operations=["rank_stability"])
-def stability_large(port: Port, rng: Generator) -> None:
+def stability_large(port: JudgedPort, rng: Generator) -> None:
     port.rank_stability(decimals(rng, 16, 46) + decimals(rng, 46))
 
 
 @check(
     "stability-ties", clauses=["DAT-rank-stability"], operations=["rank_stability"], level="strict"
 )
-def stability_ties(port: Port, rng: Generator) -> None:
+def stability_ties(port: JudgedPort, rng: Generator) -> None:
     port.rank_stability(rng.integers(3, size=(4, 46)))
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
+from qrf_conformance.core.faults import Fault
 from qrf_conformance.experiments import qrf, qrfr
 from qrf_conformance.experiments.generators import Sample, qrf_sample, qrfr_sample
 from qrf_conformance.experiments.study import Measurements, model_seed
-from qrf_conformance.port import Port
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort
 from qrf_ref.support.arrays import Floats
 
 
@@ -59,22 +59,22 @@ QRFR = Experiment(
     ranges={"coverage": (0.71, 0.90), "width": (2.50, 3.21), "widening": (1.5, 3.7)},
 )
 
-Grower = Callable[[Port, Generator, Sample, Experiment], Any]
+Grower = Callable[[JudgedPort, Generator, Sample, Experiment], Any]
 
 
-def own_bags(port: Port, rng: Generator, train: Sample, experiment: Experiment) -> Any:
+def own_bags(port: JudgedPort, rng: Generator, train: Sample, experiment: Experiment) -> Any:
     options = {**experiment.growing, "n_estimators": experiment.trees, "seed": model_seed(rng)}
     return port.unjudged("random_forest", train.X, train.y, **options).trees
 
 
-def given_bags(port: Port, rng: Generator, train: Sample, experiment: Experiment) -> Any:
+def given_bags(port: JudgedPort, rng: Generator, train: Sample, experiment: Experiment) -> Any:
     n_rows = experiment.train_rows
     bags = rng.multinomial(n_rows, np.full(n_rows, 1 / n_rows), experiment.trees)
     options = {**experiment.growing, "seed": model_seed(rng)}
     return port.unjudged("grow_forest", train.X, train.y, bags, **options)
 
 
-def measure(port: Port, rng: Generator, experiment: Experiment, grow: Grower) -> Measurements:
+def measure(port: JudgedPort, rng: Generator, experiment: Experiment, grow: Grower) -> Measurements:
     """The scores of one data set. The other chapters judge each step; here only the end counts."""
     train = experiment.sample(rng, experiment.train_rows)
     test = experiment.sample(rng, experiment.test_rows)
@@ -86,7 +86,7 @@ def measure(port: Port, rng: Generator, experiment: Experiment, grow: Grower) ->
         raise Fault(experiment.clause, f"the quantiles cannot be scored: {error}") from error
 
 
-def hold_to_ranges(port: Port, rng: Generator, experiment: Experiment, grow: Grower) -> None:
+def hold_to_ranges(port: JudgedPort, rng: Generator, experiment: Experiment, grow: Grower) -> None:
     runs = [measure(port, rng, experiment, grow) for _ in range(experiment.data_sets)]
     for name, (low, high) in experiment.ranges.items():
         mean = fmean(float(run[name]) for run in runs)
@@ -100,20 +100,20 @@ OWN, GIVEN = ["random_forest", "forest_quantiles"], ["grow_forest", "forest_quan
 
 
 @check("qrf-experiment-own-bags", clauses=[QRF.clause], operations=OWN)
-def qrf_own_bags(port: Port, rng: Generator) -> None:
+def qrf_own_bags(port: JudgedPort, rng: Generator) -> None:
     hold_to_ranges(port, rng, QRF, own_bags)
 
 
 @check("qrf-experiment-given-bags", clauses=[QRF.clause], operations=GIVEN)
-def qrf_given_bags(port: Port, rng: Generator) -> None:
+def qrf_given_bags(port: JudgedPort, rng: Generator) -> None:
     hold_to_ranges(port, rng, QRF, given_bags)
 
 
 @check("qrfr-experiment-own-bags", clauses=[QRFR.clause], operations=OWN)
-def qrfr_own_bags(port: Port, rng: Generator) -> None:
+def qrfr_own_bags(port: JudgedPort, rng: Generator) -> None:
     hold_to_ranges(port, rng, QRFR, own_bags)
 
 
 @check("qrfr-experiment-given-bags", clauses=[QRFR.clause], operations=GIVEN)
-def qrfr_given_bags(port: Port, rng: Generator) -> None:
+def qrfr_given_bags(port: JudgedPort, rng: Generator) -> None:
     hold_to_ranges(port, rng, QRFR, given_bags)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.scenarios import refuses_each
+from qrf_conformance.checks.shared.for_each import refuses_each
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.models import Model, polynomial
+from qrf_conformance.core.trees import Booster
 from qrf_conformance.exact import permutation as exact
 from qrf_conformance.exact.shapley import exact_model
 from qrf_conformance.judges.permutation import assert_unread
-from qrf_conformance.judges.trees import assert_near
-from qrf_conformance.models import Booster, Model, polynomial
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies.explanations import (
     Shuffle,
     interactions,
@@ -23,6 +23,7 @@ from qrf_conformance.strategies.explanations import (
     within_dates,
 )
 from qrf_conformance.strategies.tree_shapes import boxes, points
+from qrf_conformance.transport.judged import JudgedPort, under
 
 IMPORTANCE = ["permutation_importance"]
 CLAUSES = [
@@ -35,7 +36,7 @@ CLAUSES = [
 ]
 
 
-def _ask(port: Port, case: Shuffle, **more: Any) -> Any:
+def _ask(port: JudgedPort, case: Shuffle, **more: Any) -> Any:
     return port.permutation_importance(**case._asdict(), **more)
 
 
@@ -56,7 +57,7 @@ def _with_every_option(rng: Generator, case: Shuffle) -> Shuffle:
 
 
 @check("permutation-importance-exact", clauses=CLAUSES, operations=IMPORTANCE, given=shuffles())
-def agrees_with_fractions(port: Port, case: Shuffle) -> None:
+def agrees_with_fractions(port: JudgedPort, case: Shuffle) -> None:
     answer, model = _ask(port, case), exact_model(case.predict.kind, case.predict.content)
     X, y = [list(map(Fraction, row)) for row in case.X], list(map(Fraction, case.y))
     loss, groups = case.loss or "mse", case.groups or [[j] for j in range(case.X.shape[1])]
@@ -70,7 +71,7 @@ def agrees_with_fractions(port: Port, case: Shuffle) -> None:
 
 
 @check("permutation-importance-options", clauses=CLAUSES, operations=IMPORTANCE)
-def options(port: Port, rng: Generator) -> None:
+def options(port: JudgedPort, rng: Generator) -> None:
     for n_rows in (1, 7, 37, 4099):
         case, dates = _random(rng, n_rows, 4, 3), rng.integers(0, 3, n_rows)
         for loss in ("mse", "mae"):
@@ -88,7 +89,7 @@ def options(port: Port, rng: Generator) -> None:
 @check(
     "permutation-importance-unread", clauses=["PRM-unread", "PRM-importance"], operations=IMPORTANCE
 )
-def unread(port: Port, rng: Generator) -> None:
+def unread(port: JudgedPort, rng: Generator) -> None:
     for n_rows in (5, 37, 2053):
         trees, case = [boxes(rng, 3, 2) for _ in range(3)], _random(rng, n_rows)
         X = np.column_stack([points(rng, n_rows, 2), case.y, case.X[:, 0]])
@@ -108,7 +109,7 @@ def unread(port: Port, rng: Generator) -> None:
 
 
 @check("permutation-importance-large", clauses=CLAUSES, operations=IMPORTANCE)
-def large(port: Port, rng: Generator) -> None:
+def large(port: JudgedPort, rng: Generator) -> None:
     for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (263, 3, 7), (1031, 19, 2)):
         _ask(port, case := _random(rng, *shape))
         _ask(port, _with_every_option(rng, case))
@@ -125,7 +126,7 @@ def large(port: Port, rng: Generator) -> None:
 
 
 @check("permutation-importance-units", clauses=["NUM-scale"], operations=IMPORTANCE)
-def units(port: Port, rng: Generator) -> None:
+def units(port: JudgedPort, rng: Generator) -> None:
     case = _random(rng, 19)
     _ask(port, case)
     with under("NUM-scale"):
@@ -143,7 +144,7 @@ def units(port: Port, rng: Generator) -> None:
     operations=IMPORTANCE,
     level="strict",
 )
-def refusals(port: Port, _: Generator) -> None:
+def refusals(port: JudgedPort, _: Generator) -> None:
     valid = {
         "predict": polynomial((1, [0])),
         "X": [[0, 1], [1, 1], [2, 1]],

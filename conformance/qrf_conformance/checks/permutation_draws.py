@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.core.arrays import Flags
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.models import polynomial
 from qrf_conformance.judges.permutation import assert_permutations, loss_on
 from qrf_conformance.judges.randomness import assert_frequency
-from qrf_conformance.judges.trees import Flags
-from qrf_conformance.models import polynomial
-from qrf_conformance.port import Port
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort
 
 DRAW, IMPORTANCE = "draw_permutations", "permutation_importance"
 FIRST_COLUMN = polynomial((1, [0]))
@@ -45,7 +45,7 @@ def _permitted(dates: list[int] | None) -> Any:
     return ORDERS[(date[ORDERS] == date).all(axis=1)]
 
 
-def _orders_of_four(port: Port, operation: str, n_repeats: int, dates: Any, seed: int) -> Any:
+def _orders_of_four(port: JudgedPort, operation: str, n_repeats: int, dates: Any, seed: int) -> Any:
     """Permutations of four rows. Under these targets each one has an importance of its own."""
     if operation == DRAW:
         return port.draw_permutations(4, n_repeats, dates=dates, seed=seed)
@@ -63,7 +63,9 @@ def _orders_of_four(port: Port, operation: str, n_repeats: int, dates: Any, seed
     return drawn
 
 
-def _moved(port: Port, source: Flags, target: Flags, n_repeats: int, dates: Any, seed: int) -> Any:
+def _moved(
+    port: JudgedPort, source: Flags, target: Flags, n_repeats: int, dates: Any, seed: int
+) -> Any:
     """For each repeat, how many `target` rows took their value from a `source` row."""
     answer = port.permutation_importance(
         FIRST_COLUMN, source[:, None], target, dates=dates, n_repeats=n_repeats, random_state=seed
@@ -79,7 +81,7 @@ def _moved(port: Port, source: Flags, target: Flags, n_repeats: int, dates: Any,
     operations=[DRAW],
     given=st.tuples(st.lists(st.integers(-1, 2), min_size=1, max_size=9), st.integers(0, 99)),
 )
-def stay_inside_their_date(port: Port, case: tuple[list[int], int]) -> None:
+def stay_inside_their_date(port: JudgedPort, case: tuple[list[int], int]) -> None:
     dates, seed = case
     port.draw_permutations(len(dates), 3, dates=dates, seed=seed)
 
@@ -87,7 +89,7 @@ def stay_inside_their_date(port: Port, case: tuple[list[int], int]) -> None:
 @for_each(
     [DRAW, IMPORTANCE], "uniform", clauses=["PRM-repeats", "PRM-within-date", "PRM-importance"]
 )
-def uniform(port: Port, operation: str, rng: Generator) -> None:
+def uniform(port: JudgedPort, operation: str, rng: Generator) -> None:
     many = 30_000 if operation == DRAW else 1400
     plans = [(None, many), ([7, 3, 7, 7], many // 3), ([0, 1, 0, 1], many // 3)]
     for dates, n_repeats in plans:
@@ -104,7 +106,7 @@ def uniform(port: Port, operation: str, rng: Generator) -> None:
 
 
 @for_each([DRAW, IMPORTANCE], "seeded", clauses=["PRM-repeats"])
-def seeded(port: Port, operation: str, rng: Generator) -> None:
+def seeded(port: JudgedPort, operation: str, rng: Generator) -> None:
     for seed in (0, _seed(rng)):
         first, again, other = (
             _orders_of_four(port, operation, 19, None, s) for s in (seed, seed, seed + 1)
@@ -122,7 +124,7 @@ def seeded(port: Port, operation: str, rng: Generator) -> None:
 
 
 @check("draw-permutations-large", clauses=["PRM-repeats", "PRM-within-date"], operations=[DRAW])
-def large_draws(port: Port, rng: Generator) -> None:
+def large_draws(port: JudgedPort, rng: Generator) -> None:
     port.draw_permutations(1, 1)
     for n_rows, n_repeats in ((19, 521), (263, 67), (1031, 37), (70_001, 2)):
         drawn = port.draw_permutations(n_rows, n_repeats, seed=_seed(rng))
@@ -150,7 +152,7 @@ def large_draws(port: Port, rng: Generator) -> None:
     clauses=["PRM-repeats", "PRM-within-date"],
     operations=[IMPORTANCE],
 )
-def large_draws_of_importance(port: Port, rng: Generator) -> None:
+def large_draws_of_importance(port: JudgedPort, rng: Generator) -> None:
     quarter = np.arange(2060) // 515
     for target, source in ((0, 0), (0, 1), (1, 0), (0, 3), (3, 0), (2, 3), (3, 2), (3, 3)):
         moved = _moved(port, quarter == source, quarter == target, 131, None, _seed(rng))
@@ -172,7 +174,7 @@ def large_draws_of_importance(port: Port, rng: Generator) -> None:
     _constant_within_dates(port, codes, codes, _seed(rng))
 
 
-def _constant_within_dates(port: Port, codes: Any, dates: Any, seed: int) -> None:
+def _constant_within_dates(port: JudgedPort, codes: Any, dates: Any, seed: int) -> None:
     answer = port.permutation_importance(
         FIRST_COLUMN, codes[:, None], codes, dates=dates, random_state=seed
     )
@@ -186,7 +188,7 @@ def _constant_within_dates(port: Port, codes: Any, dates: Any, seed: int) -> Non
     clauses=["PRM-importance", "PRM-loss"],
     operations=[IMPORTANCE],
 )
-def drawn_options(port: Port, rng: Generator) -> None:
+def drawn_options(port: JudgedPort, rng: Generator) -> None:
     """Under any mix of options, each rise is that of some permitted order of four rows."""
     model = polynomial((1, [0]), (2, [1, 2]), (-0.5, [0, 1]))
     X, y = port.rounded(rng.normal(size=(4, 3))), port.rounded(rng.normal(size=4))
@@ -211,7 +213,7 @@ def drawn_options(port: Port, rng: Generator) -> None:
     clauses=["PRM-groups", "PRM-importance"],
     operations=[IMPORTANCE],
 )
-def drawn_groups(port: Port, rng: Generator) -> None:
+def drawn_groups(port: JudgedPort, rng: Generator) -> None:
     twins = polynomial((1, [0]), (-1, [2]))
     for n_rows in (38, 4100):
         x = rng.permutation(n_rows) % 2
@@ -237,7 +239,7 @@ def drawn_groups(port: Port, rng: Generator) -> None:
 
 
 @check("draw-permutations-refusals", clauses=["NUM-refusal"], operations=[DRAW], level="strict")
-def refusals(port: Port, _: Generator) -> None:
+def refusals(port: JudgedPort, _: Generator) -> None:
     changes: list[dict[str, Any]] = [
         {"n_rows": 0},
         {"n_rows": -1},

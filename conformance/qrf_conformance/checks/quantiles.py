@@ -9,15 +9,17 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.standard import Standard
 from qrf_conformance.exact import quantiles as exact
-from qrf_conformance.judges.trees import Floats, assert_near
-from qrf_conformance.operations import all_operations
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import quantile_inputs as seeded
 from qrf_conformance.strategies.quantile_inputs import Filled, Weighted
 from qrf_conformance.strategies.quantiles import DENOMINATORS, weighted_values
-from qrf_conformance.verdict import Fault, Standard
+from qrf_conformance.transport.judged import JudgedPort, under
+from qrf_conformance.transport.operations import all_operations
 
 ALONE = ["weighted_quantile"]
 EVERYWHERE = ["weighted_quantile", "forest_quantiles", "out_of_bag_quantiles"]
@@ -25,14 +27,14 @@ CLAUSES = ["QNT-inverse-cdf", "QNT-end-levels", "QNT-levels"]
 BAD_LEVELS = [{"quantiles": q} for q in (-0.01, 1.01, 95, np.nan, [0.5, 2], [0.5, np.nan], [])]
 
 
-def ask_forest(port: Port, operation: str, case: Filled) -> Any:
+def ask_forest(port: JudgedPort, operation: str, case: Filled) -> Any:
     """The judged answer of one of the three forest operations."""
     given = case._asdict() | {"quantiles": case.levels}
     takes = all_operations()[operation].kinds
     return port.judged(operation, **{name: given[name] for name in takes})
 
 
-def ask(port: Port, operation: str, case: Weighted) -> Any:
+def ask(port: JudgedPort, operation: str, case: Weighted) -> Any:
     """The judged quantiles of the values; a forest holds them in its only leaf."""
     if operation == "weighted_quantile":
         return port.weighted_quantile(*case)
@@ -57,7 +59,7 @@ def assert_never_crossing(answer: Floats, levels: Floats, play: float = 0) -> No
         raise Fault("QNT-levels", "the quantiles cross", actual=answer)
 
 
-def _agrees_with_fractions(port: Port, case: Weighted) -> None:
+def _agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
     answer = port.weighted_quantile(*case)
     assert_never_crossing(answer, case.levels)
     values, weights = list(map(Fraction, case.values)), list(map(Fraction, case.weights))
@@ -76,7 +78,7 @@ def _agrees_with_fractions(port: Port, case: Weighted) -> None:
     given=weighted_values(),
     examples=60,
 )
-def agrees_with_fractions(port: Port, case: Weighted) -> None:
+def agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
     _agrees_with_fractions(port, case)
 
 
@@ -87,7 +89,7 @@ def agrees_with_fractions(port: Port, case: Weighted) -> None:
     level="strict",
     given=weighted_values(),
 )
-def agrees_with_fractions_on_steps(port: Port, case: Weighted) -> None:
+def agrees_with_fractions_on_steps(port: JudgedPort, case: Weighted) -> None:
     _agrees_with_fractions(port, case)
 
 
@@ -98,7 +100,7 @@ def agrees_with_fractions_on_steps(port: Port, case: Weighted) -> None:
     given=weighted_values(),
     examples=20,
 )
-def invariance(port: Port, case: Weighted) -> None:
+def invariance(port: JudgedPort, case: Weighted) -> None:
     values, weights, levels = case
     levels = (16 * levels + 1) / 19.01  # clear of every step, where rounding could decide
     answer = port.weighted_quantile(values, weights, levels)
@@ -119,7 +121,7 @@ def invariance(port: Port, case: Weighted) -> None:
 
 
 @for_each(EVERYWHERE, "beside-steps", clauses=[*CLAUSES, "QNT-out-of-bag"])
-def beside_steps(port: Port, operation: str, rng: Generator) -> None:
+def beside_steps(port: JudgedPort, operation: str, rng: Generator) -> None:
     roundoff = port.standard.roundoff
     for size in (9, 1024, 4099) if operation in ALONE else (9,):
         for case in seeded.barely_different(rng, size, roundoff):
@@ -130,7 +132,7 @@ def beside_steps(port: Port, operation: str, rng: Generator) -> None:
 
 
 @check("weighted-quantile-large", clauses=CLAUSES, operations=ALONE)
-def large(port: Port, rng: Generator) -> None:
+def large(port: JudgedPort, rng: Generator) -> None:
     for size in (1024, 1031, 4099, 16_411, 70_001):
         for case in seeded.weighted_of_size(rng, size, port.standard.roundoff):
             port.weighted_quantile(*case)
@@ -143,7 +145,7 @@ def large(port: Port, rng: Generator) -> None:
 
 
 @for_each(EVERYWHERE, "powers-of-two", clauses=["NUM-steps"])
-def powers_of_two(port: Port, operation: str, rng: Generator) -> None:
+def powers_of_two(port: JudgedPort, operation: str, rng: Generator) -> None:
     for size in (2, 3, 11, 37, 263, 4099, *([16, 521, 1024, 70_001] if operation in ALONE else [])):
         case = seeded.powers_of_two(rng, size)
         for weights in (case.weights, case.weights / case.weights.sum())[: 1 + (size < 2000)]:
@@ -152,13 +154,13 @@ def powers_of_two(port: Port, operation: str, rng: Generator) -> None:
 
 
 @for_each(EVERYWHERE, "units", clauses=["NUM-scale"])
-def units(port: Port, operation: str, rng: Generator) -> None:
+def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     factors = (1e-25, 1e-9, 1e25) if port.standard.precision == "float32" else (1e-60, 1e-9, 1e60)
     _in_other_units(port, operation, rng, factors)
 
 
 @for_each(EVERYWHERE, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
-def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
+def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, (1e-300, 1e300))
     levels = np.array([0, 1e-50, 0.25, 0.75, 1])
     spans = [(1e-99, 1), (1e208, 1e308), *([(1e-300, 1e308)] if operation in ALONE else [])]
@@ -170,7 +172,9 @@ def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
             assert_near(answer, [0, 1, 1, 3, 4], 0, "the quantile", "NUM-scale", "level")
 
 
-def _in_other_units(port: Port, operation: str, rng: Generator, factors: tuple[float, ...]) -> None:
+def _in_other_units(
+    port: JudgedPort, operation: str, rng: Generator, factors: tuple[float, ...]
+) -> None:
     for size in (19, 1031) if operation in ALONE else (19,):
         case = Weighted(rng.normal(size=size), rng.random(size), seeded.mixed_levels(rng, 19))
         ask(port, operation, case)
@@ -182,7 +186,7 @@ def _in_other_units(port: Port, operation: str, rng: Generator, factors: tuple[f
 
 
 @for_each(EVERYWHERE, "decimal-steps", clauses=["NUM-steps"], level="strict", needs=["float64"])
-def decimal_steps(port: Port, operation: str, rng: Generator) -> None:
+def decimal_steps(port: JudgedPort, operation: str, rng: Generator) -> None:
     for case in seeded.decimal_steps(rng):
         if operation in ALONE or len(case.values) < 30:
             with under("NUM-steps"):
@@ -190,13 +194,13 @@ def decimal_steps(port: Port, operation: str, rng: Generator) -> None:
 
 
 @for_each(EVERYWHERE, "running-sum", clauses=["NUM-running-sum"], level="strict", needs=["float64"])
-def running_sum(port: Port, operation: str, _: Generator) -> None:
+def running_sum(port: JudgedPort, operation: str, _: Generator) -> None:
     with under("NUM-running-sum"):
         ask(port, operation, seeded.drifting_sum())
 
 
 @check("weighted-quantile-refusals", clauses=["NUM-refusal"], operations=ALONE, level="strict")
-def refusals(port: Port, _: Generator) -> None:
+def refusals(port: JudgedPort, _: Generator) -> None:
     valid = {"values": [1, 2, 3], "weights": [1, 0, 1], "quantiles": 0.25}
     changes: list[dict[str, Any]] = [{"values": [], "weights": []}, *BAD_LEVELS]
     changes += [{"values": v} for v in ([1, 2], [1, np.nan, 3], [1, 2, np.inf], [-np.inf, 2, 3])]

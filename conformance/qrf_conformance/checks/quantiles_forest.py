@@ -14,15 +14,16 @@ from qrf_conformance.checks.quantiles import (
     assert_never_crossing,
     exact_bounds,
 )
-from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import quantiles as exact
 from qrf_conformance.exact.trees import path
-from qrf_conformance.judges.trees import Floats, assert_near
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import quantile_inputs as seeded
 from qrf_conformance.strategies.quantile_inputs import Filled
 from qrf_conformance.strategies.quantiles import filled_forests
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort, under
 
 QUANTILES = ["forest_quantiles", "out_of_bag_quantiles"]
 ALL = ["leaf_weights", *QUANTILES]
@@ -35,7 +36,7 @@ CLAUSES = {
 }
 
 
-def _ask_each(port: Port, operation: str, cases: Iterable[Filled]) -> None:
+def _ask_each(port: JudgedPort, operation: str, cases: Iterable[Filled]) -> None:
     for case in cases:
         if operation in QUANTILES or case.method != "linear":
             ask_forest(port, operation, case)
@@ -57,7 +58,7 @@ def _exact_weights(operation: str, case: Filled) -> list[list[Fraction]]:
 
 
 @for_each(["leaf_weights"], "exact", clauses=CLAUSES, given=filled_forests(), examples=30)
-def weights_agree_with_fractions(port: Port, operation: str, case: Filled) -> None:
+def weights_agree_with_fractions(port: JudgedPort, operation: str, case: Filled) -> None:
     answer, clause = ask_forest(port, operation, case), _subject(operation, case)
     play = 128 * port.standard.roundoff
     for found, weights in zip(answer, _exact_weights(operation, case), strict=True):
@@ -69,7 +70,7 @@ def weights_agree_with_fractions(port: Port, operation: str, case: Filled) -> No
 
 
 @for_each(QUANTILES, "exact", clauses=CLAUSES, given=filled_forests(), examples=30)
-def quantiles_agree_with_fractions(port: Port, operation: str, case: Filled) -> None:
+def quantiles_agree_with_fractions(port: JudgedPort, operation: str, case: Filled) -> None:
     answer, method = ask_forest(port, operation, case), case.method or "inverse_cdf"
     play = 64 * port.standard.roundoff if method == "linear" else 0
     assert_never_crossing(answer, case.levels, play)
@@ -85,7 +86,7 @@ def quantiles_agree_with_fractions(port: Port, operation: str, case: Filled) -> 
 
 
 @for_each(ALL, "invariance", clauses=CLAUSES, given=filled_forests(), examples=8)
-def invariance(port: Port, operation: str, case: Filled) -> None:
+def invariance(port: JudgedPort, operation: str, case: Filled) -> None:
     case = case._replace(levels=(16 * case.levels + 1) / 19.01)  # clear of the steps
     n_rows, answer = len(case.y), ask_forest(port, operation, case)
 
@@ -112,28 +113,28 @@ def invariance(port: Port, operation: str, case: Filled) -> None:
 
 
 @for_each(ALL, "memberships", clauses=CLAUSES)
-def memberships(port: Port, operation: str, rng: Generator) -> None:
+def memberships(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.memberships(rng))
 
 
 @for_each(ALL, "thresholds", clauses=["QNT-membership"])
-def thresholds(port: Port, operation: str, rng: Generator) -> None:
+def thresholds(port: JudgedPort, operation: str, rng: Generator) -> None:
     with under("QNT-membership"):
         _ask_each(port, operation, seeded.beside_thresholds(rng))
 
 
 @for_each(ALL, "large", clauses=CLAUSES)
-def large(port: Port, operation: str, rng: Generator) -> None:
+def large(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.large_forests(rng))
 
 
 @for_each(ALL, "huge", clauses=CLAUSES)
-def huge(port: Port, operation: str, rng: Generator) -> None:
+def huge(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.huge_forests(rng))
 
 
 @for_each(QUANTILES, "even-leaves", clauses=["NUM-steps"])
-def even_leaves(port: Port, operation: str, rng: Generator) -> None:
+def even_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, n_members in ((2, 2), (4, 8), (64, 2), (2, 64)):
         with under("NUM-steps"):
             cases = seeded.in_each_convention(seeded.even_forest(rng, n_trees, n_members))
@@ -141,27 +142,27 @@ def even_leaves(port: Port, operation: str, rng: Generator) -> None:
 
 
 @for_each(QUANTILES, "thirds-and-tenths", clauses=["NUM-steps"], level="strict", needs=["float64"])
-def thirds_and_tenths(port: Port, operation: str, rng: Generator) -> None:
+def thirds_and_tenths(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, n_members in ((2, 6), (3, 5), (10, 3), (7, 7)):
         with under("NUM-steps"):
             ask_forest(port, operation, seeded.even_forest(rng, n_trees, n_members, 3))
 
 
 @for_each(ALL, "unequal-leaves", clauses=["NUM-running-sum"])
-def unequal_leaves(port: Port, operation: str, rng: Generator) -> None:
+def unequal_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
     with under("NUM-running-sum"):
         _ask_each(port, operation, seeded.unequal_leaves(rng, port.standard.roundoff**-0.7))
 
 
 @for_each(ALL, "membership-units", clauses=["NUM-scale"])
-def units(port: Port, operation: str, rng: Generator) -> None:
+def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
 @for_each(
     ALL, "membership-extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"]
 )
-def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
+def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     case = _in_other_units(port, operation, rng, 1e300)
     with under("NUM-scale"):
         heaviest = (case.bags > 0) * 1e308  # any two overflow when added
@@ -171,7 +172,7 @@ def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
         _ask_each(port, operation, seeded.in_each_convention(far_apart))
 
 
-def _in_other_units(port: Port, operation: str, rng: Generator, large: float) -> Filled:
+def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: float) -> Filled:
     case = seeded.forest(rng, 3, 2, 37, 9)
     _ask_each(port, operation, seeded.in_each_convention(case))
     with under("NUM-scale"):
@@ -191,7 +192,7 @@ def _in_other_units(port: Port, operation: str, rng: Generator, large: float) ->
 
 
 @for_each(ALL, "refusals", clauses=["NUM-refusal"], level="strict")
-def refusals(port: Port, operation: str, _: Generator) -> None:
+def refusals(port: JudgedPort, operation: str, _: Generator) -> None:
     stump = ([0, -1, -1], [0.5, 0, 0], [1, -1, -1], [2, -1, -1], [0, 0, 0])
     valid = {
         "trees": [stump],

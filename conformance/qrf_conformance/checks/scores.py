@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks import Check, check
-from qrf_conformance.checks.forecast_tools import (
+from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     SIZES,
     assert_equal,
@@ -16,10 +16,10 @@ from qrf_conformance.checks.forecast_tools import (
     fractions,
     refusals,
 )
+from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import scores as exact
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies import forecasts
-from qrf_conformance.verdict import Fault
+from qrf_conformance.transport.judged import JudgedPort, under
 
 
 @check(
@@ -29,14 +29,14 @@ from qrf_conformance.verdict import Fault
     given=forecasts.quantile_forecasts(),
     examples=25,
 )
-def pinball_exact(port: Port, case: Any) -> None:
+def pinball_exact(port: JudgedPort, case: Any) -> None:
     y, predicted, levels = case
     right = exact.pinball_loss(*map(fractions, (y, predicted.reshape(len(y), -1), levels.ravel())))
     assert_equal(port, port.pinball_loss(y, predicted, levels), right, "the loss", "SCR-pinball")
 
 
 @check("crps-exact", clauses=["SCR-crps"], operations=["crps"], given=forecasts.sample_forecasts())
-def crps_exact(port: Port, case: Any) -> None:
+def crps_exact(port: JudgedPort, case: Any) -> None:
     y, values, weights = case
     _, samples, shares = np.broadcast_arrays(y[:, None], values, 1 if weights is None else weights)
     right = exact.mean(list(map(exact.crps, *map(fractions, (y, samples, shares)))))
@@ -50,7 +50,7 @@ def crps_exact(port: Port, case: Any) -> None:
     given=st.tuples(forecasts.tables(2), forecasts.tables(4), forecasts.tables(4, of=(1, 2, 3))),
     examples=10,
 )
-def crps_weights_are_copies(port: Port, case: Any) -> None:
+def crps_weights_are_copies(port: JudgedPort, case: Any) -> None:
     y, values, copies = case
     weighted, repeated = (
         port.crps(y, values, weights=copies),
@@ -66,7 +66,7 @@ def crps_weights_are_copies(port: Port, case: Any) -> None:
     given=forecasts.quantile_forecasts(),
     examples=25,
 )
-def calibration_curve_counts(port: Port, case: Any) -> None:
+def calibration_curve_counts(port: JudgedPort, case: Any) -> None:
     port.calibration_curve(*case)
 
 
@@ -77,7 +77,7 @@ def calibration_curve_counts(port: Port, case: Any) -> None:
     given=forecasts.interval_forecasts(),
     examples=20,
 )
-def picp_widening(port: Port, case: Any) -> None:
+def picp_widening(port: JudgedPort, case: Any) -> None:
     y, lower, upper = case
     before, after = (
         port.picp(y, lower, upper),
@@ -94,7 +94,7 @@ def picp_widening(port: Port, case: Any) -> None:
     given=forecasts.interval_forecasts(),
     examples=20,
 )
-def pinaw_exact(port: Port, case: Any) -> None:
+def pinaw_exact(port: JudgedPort, case: Any) -> None:
     right = exact.pinaw(*map(fractions, case))
     assert_equal(port, port.pinaw(*case), right, "PINAW", "SCR-pinaw")
     assert_equal(
@@ -113,7 +113,7 @@ def pinaw_exact(port: Port, case: Any) -> None:
     given=st.tuples(forecasts.interval_forecasts(), st.sampled_from([None, 1, 2, 3, 8])),
     examples=30,
 )
-def width_by_bin_rows(port: Port, case: Any) -> None:
+def width_by_bin_rows(port: JudgedPort, case: Any) -> None:
     intervals, n_bins = case
     port.width_by_bin(*intervals, n_bins=n_bins)
 
@@ -125,7 +125,7 @@ def width_by_bin_rows(port: Port, case: Any) -> None:
     level="strict",
     needs=["float64"],
 )
-def width_by_bin_steps(port: Port, rng: Generator) -> None:
+def width_by_bin_steps(port: JudgedPort, rng: Generator) -> None:
     for n_bins in (3, 7, 10, 49):
         x = rng.permutation(n_bins + 1) / 10
         port.width_by_bin(x, -x, x, n_bins=n_bins)
@@ -133,7 +133,7 @@ def width_by_bin_steps(port: Port, rng: Generator) -> None:
 
 def _at_size(operation: str, clause: str) -> Check:
     @check(f"{operation.replace('_', '-')}-large", clauses=[clause], operations=[operation])
-    def large(port: Port, rng: Generator) -> None:
+    def large(port: JudgedPort, rng: Generator) -> None:
         for n_rows, n_levels in zip(SIZES, (259, 19, 1), strict=True):
             # The rows grow steadily, so that losing the last of them shows.
             y = decimals(rng, n_rows) + np.arange(n_rows) * 4 // n_rows
@@ -153,7 +153,7 @@ BINS_LARGE = _at_size("width_by_bin", "SCR-width-by-bin")
 
 
 @check("crps-large", clauses=["SCR-crps"], operations=["crps"])
-def crps_large(port: Port, rng: Generator) -> None:
+def crps_large(port: JudgedPort, rng: Generator) -> None:
     for n_rows, size in ((1031, 67), (9, 4099)):
         y, weights = decimals(rng, n_rows), rng.integers(0, 4, (n_rows, size))
         port.crps(y, decimals(rng, n_rows, size))
@@ -168,7 +168,7 @@ def crps_large(port: Port, rng: Generator) -> None:
     level="strict",
     needs=["float64"],
 )
-def quantile_scores_scale(port: Port, rng: Generator) -> None:
+def quantile_scores_scale(port: JudgedPort, rng: Generator) -> None:
     y, predicted = decimals(rng, 9), decimals(rng, 9, 3)
     with under("NUM-scale"):
         for scale in SCALES:
@@ -183,7 +183,7 @@ def quantile_scores_scale(port: Port, rng: Generator) -> None:
     level="strict",
     needs=["float64"],
 )
-def interval_scores_scale(port: Port, rng: Generator) -> None:
+def interval_scores_scale(port: JudgedPort, rng: Generator) -> None:
     lower, y, upper = np.sort(decimals(rng, 3, 9), axis=0)
     with under("NUM-scale"):
         for scale in SCALES:

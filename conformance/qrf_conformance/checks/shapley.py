@@ -7,13 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks import check
-from qrf_conformance.checks.scenarios import for_each, refuses_each
+from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near, numbers_of
+from qrf_conformance.core.models import Model, polynomial
+from qrf_conformance.core.trees import Booster, Tree
 from qrf_conformance.exact import shapley as exact
 from qrf_conformance.judges.shapley import shapley_tolerance
-from qrf_conformance.judges.trees import Floats, assert_near, numbers_of
-from qrf_conformance.models import Booster, Model, Tree, polynomial
-from qrf_conformance.operations import all_operations
-from qrf_conformance.port import Port, under
 from qrf_conformance.strategies.explanations import (
     Explanation,
     explanations,
@@ -22,6 +22,8 @@ from qrf_conformance.strategies.explanations import (
     scaled,
 )
 from qrf_conformance.strategies.tree_shapes import boxes, deep, ladder, on_thresholds, points
+from qrf_conformance.transport.judged import JudgedPort, under
+from qrf_conformance.transport.operations import all_operations
 
 ANY_MODEL, CONDITIONAL, TREES = (
     "shapley_values",
@@ -43,7 +45,7 @@ def _answerable(operation: str, case: Explanation) -> Explanation:
     return case._replace(background=np.vstack([case.background, np.unique(case.X, axis=0)]))
 
 
-def _agrees_with_fractions(port: Port, operation: str, case: Explanation) -> None:
+def _agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     case = _answerable(operation, case)
     answer, model = (
         port.judged(operation, *case),
@@ -60,17 +62,17 @@ def _agrees_with_fractions(port: Port, operation: str, case: Explanation) -> Non
 
 
 @for_each([ANY_MODEL, CONDITIONAL], "exact", clauses=CLAUSES, given=explanations(), examples=30)
-def agrees_with_fractions(port: Port, operation: str, case: Explanation) -> None:
+def agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     _agrees_with_fractions(port, operation, case)
 
 
 @for_each([TREES], "exact", clauses=CLAUSES, given=explanations(trees_only=True), examples=30)
-def trees_agree_with_fractions(port: Port, operation: str, case: Explanation) -> None:
+def trees_agree_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     _agrees_with_fractions(port, operation, case)
 
 
 @for_each(ALL, "axioms", clauses=["SHP-axioms"], given=explanations(trees_only=True), examples=12)
-def axioms(port: Port, operation: str, case: Explanation) -> None:
+def axioms(port: JudgedPort, operation: str, case: Explanation) -> None:
     model, X, background = _answerable(operation, case)
     first = {"tree": [model.content], "forest": model.content}.get(
         model.kind
@@ -106,7 +108,7 @@ def axioms(port: Port, operation: str, case: Explanation) -> None:
 
 
 @check("shapley-values-many-features", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
-def many_features(port: Port, rng: Generator) -> None:
+def many_features(port: JudgedPort, rng: Generator) -> None:
     sizes = [(p, m) for p in range(1, 7) for m in (1, 3)] + [(7, 19), (9, 1), (12, 2), (13, 1)]
     for n_features, n_background in sizes:
         X = near_one(rng, 3 if n_features < 7 else 2, n_features)
@@ -116,7 +118,7 @@ def many_features(port: Port, rng: Generator) -> None:
 
 
 @check("shapley-values-many-rows", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
-def many_rows(port: Port, rng: Generator) -> None:
+def many_rows(port: JudgedPort, rng: Generator) -> None:
     sizes = (67, 131, 3), (37, 2, 6), (1031, 2, 4), (3, 131, 5), (2, 1031, 3), (1, 4099, 4)
     for n_rows, n_background, n_features in (*sizes, (9, 11, 9)):
         X, background = (near_one(rng, n, n_features) for n in (n_rows, n_background))
@@ -128,7 +130,7 @@ def many_rows(port: Port, rng: Generator) -> None:
 
 
 @for_each([ANY_MODEL], "many-coalitions", clauses=CLAUSES, level="strict")
-def many_coalitions(port: Port, operation: str, rng: Generator) -> None:
+def many_coalitions(port: JudgedPort, operation: str, rng: Generator) -> None:
     """Over 2²² coalitions in all, which a fast port takes in batches. Too slow to ask of core."""
     X, background = (port.rounded(near_one(rng, n_rows, 8)) for n_rows in (16_411, 1))
     answer = port.unjudged(operation, polynomial((1, [0, 7])), X, background)
@@ -140,7 +142,7 @@ def many_coalitions(port: Port, operation: str, rng: Generator) -> None:
 
 
 @for_each([ANY_MODEL, TREES], "repeated-rows", clauses=CLAUSES)
-def repeated_rows(port: Port, operation: str, rng: Generator) -> None:
+def repeated_rows(port: JudgedPort, operation: str, rng: Generator) -> None:
     rows = points(rng, 5, 4)
     rows[1:3, :2], rows[3] = rows[0, :2], 0
     tree = Model("tree", boxes(rng, 5, 4, stop=0))
@@ -153,7 +155,7 @@ def repeated_rows(port: Port, operation: str, rng: Generator) -> None:
 
 
 @check("conditional-shapley-values-large", clauses=CLAUSES[CONDITIONAL], operations=[CONDITIONAL])
-def conditional(port: Port, rng: Generator) -> None:
+def conditional(port: JudgedPort, rng: Generator) -> None:
     sizes = (
         (5, 19, 3),
         (3, 263, 5),
@@ -176,7 +178,7 @@ def conditional(port: Port, rng: Generator) -> None:
 
 
 @check("tree-shapley-values-large", clauses=CLAUSES[TREES], operations=[TREES])
-def large_trees(port: Port, rng: Generator) -> None:
+def large_trees(port: JudgedPort, rng: Generator) -> None:
     for n_trees, depth, n_features, n_rows, n_background in (
         (2, 0, 2, 2, 2),
         (5, 4, 1, 5, 3),
@@ -209,7 +211,7 @@ def large_trees(port: Port, rng: Generator) -> None:
 
 
 @check("tree-shapley-values-long-paths", clauses=CLAUSES[TREES], operations=[TREES])
-def long_paths(port: Port, rng: Generator) -> None:
+def long_paths(port: JudgedPort, rng: Generator) -> None:
     for n_features in (9, 19, 37, 70, 200):
         # Each cut reads a feature of its own, and a row goes on only where it holds a 1.
         tree = ladder(rng, np.arange(n_features) / 256)
@@ -232,7 +234,7 @@ def long_paths(port: Port, rng: Generator) -> None:
 
 
 @check("tree-shapley-values-thresholds", clauses=CLAUSES[TREES], operations=[TREES])
-def thresholds(port: Port, rng: Generator) -> None:
+def thresholds(port: JudgedPort, rng: Generator) -> None:
     for trees, X in on_thresholds(rng):
         port.tree_shapley_values(Model("forest", trees), X, [[0.7]])
         port.tree_shapley_values(Model("forest", trees), [[0.7]], X)
@@ -240,16 +242,16 @@ def thresholds(port: Port, rng: Generator) -> None:
 
 
 @for_each(ALL, "units", clauses=["NUM-scale"])
-def units(port: Port, operation: str, rng: Generator) -> None:
+def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
 @for_each(ALL, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
-def extreme_scales(port: Port, operation: str, rng: Generator) -> None:
+def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e200)
 
 
-def _in_other_units(port: Port, operation: str, rng: Generator, large: float) -> None:
+def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: float) -> None:
     tree = boxes(rng, 4, 3, stop=0)
     case = _answerable(
         operation, Explanation(Model("tree", tree), points(rng, 5, 3), points(rng, 7, 3))
@@ -265,7 +267,7 @@ def _in_other_units(port: Port, operation: str, rng: Generator, large: float) ->
 
 
 @for_each(ALL, "refusals", clauses=["NUM-refusal"], level="strict")
-def refusals(port: Port, operation: str, rng: Generator) -> None:
+def refusals(port: JudgedPort, operation: str, rng: Generator) -> None:
     name = next(iter(all_operations()[operation].required))
     tree = ladder(rng, np.array([0.5]))
     valid = {name: Model("tree", tree), "X": [[0, 1]], "background": [[0, 1], [1, 1]]}

@@ -6,11 +6,12 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from qrf_conformance.core.standard import TIE
+
 Number = int | float | Fraction
 Table = Sequence[Sequence[Number]]
 Tree = Mapping[str, Sequence[Any]]
 
-TIE = 1e-9
 SLACK = Fraction(1, 10**12)
 
 

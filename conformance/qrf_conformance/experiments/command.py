@@ -8,9 +8,9 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from qrf_conformance.core.progress import Progress
 from qrf_conformance.experiments import qrf, qrfr, text, trees
 from qrf_conformance.experiments.study import run
-from qrf_conformance.progress import Progress
 from qrf_ref.support import inputs
 
 STUDIES = {"QRF": qrf.STUDY, "QRFR": qrfr.STUDY, "TREES": trees.STUDY}

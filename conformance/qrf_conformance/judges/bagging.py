@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.exact.trees import count_of
-from qrf_conformance.judges.trees import (
-    SPEC_ROUTING,
-    Floats,
-    Routing,
-    assert_near,
-    numbers_of,
-    tree_predictions,
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near, numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    COUNT_OR_FRACTION,
+    COUNTS,
+    INTEGER,
+    MATRIX,
+    NUMBER,
+    TREES,
+    VECTOR,
+    Maybe,
 )
-from qrf_conformance.verdict import CORE, Fault, Standard
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.trees import SPEC_ROUTING, Routing, tree_predictions
+from qrf_conformance.exact.trees import count_of
 
 
 def assert_bags(
@@ -58,6 +65,7 @@ def _assert_mean(
     assert_near(answer, terms.sum(axis=0), tolerance, "the mean of the trees", clause, "rows")
 
 
+@operation("forest_mean", {"trees": TREES, "X": MATRIX}, VECTOR)
 def assert_forest_mean(
     answer: Any,
     trees: Sequence[Any],
@@ -70,6 +78,7 @@ def assert_forest_mean(
     _assert_mean(answer, tree_predictions(trees, X, routing), True, "BAG-mean", standard)
 
 
+@operation("out_of_bag_mean", {"trees": TREES, "X": MATRIX, "bags": COUNTS}, VECTOR)
 def assert_out_of_bag_mean(
     answer: Any,
     trees: Sequence[Any],
@@ -84,6 +93,7 @@ def assert_out_of_bag_mean(
     _assert_mean(answer, values, np.asarray(bags) == 0, "BAG-out-of-bag-mean", standard)
 
 
+@operation("bag_size", {"n_rows": INTEGER, "max_samples": Maybe(COUNT_OR_FRACTION)}, INTEGER)
 def assert_bag_size(
     answer: Any, n_rows: int, max_samples: float | None, standard: Standard = CORE
 ) -> None:
@@ -91,6 +101,7 @@ def assert_bag_size(
     assert_near(answer, count_of(n_rows, max_samples), 0, "the bag's size", "BAG-size")
 
 
+@operation("bag_counts", {"draws": COUNTS, "n_rows": INTEGER}, COUNTS)
 def assert_bag_counts(
     answer: Any, draws: ArrayLike, n_rows: int, standard: Standard = CORE
 ) -> None:
@@ -99,6 +110,9 @@ def assert_bag_counts(
     assert_near(answer, expected, 0, "the count", "BAG-counts", "tree", "rows")
 
 
+@operation(
+    "forest_variance", {"variance": NUMBER, "correlation": NUMBER, "n_trees": NUMBER}, NUMBER
+)
 def assert_forest_variance(
     answer: Any, variance: float, correlation: float, n_trees: float, standard: Standard = CORE
 ) -> None:

@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of, trees_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    BOOSTER,
+    CUTTING,
+    INTEGER,
+    MATRIX,
+    NUMBER,
+    VECTOR,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.trees import SPEC_ROUTING, Routing, tree_predictions
 from qrf_conformance.judges.cuts import assert_growth, assert_leaf_values
 from qrf_conformance.judges.growth import SPEC_RULES, Growth, Rules
-from qrf_conformance.judges.trees import (
-    SPEC_ROUTING,
-    Floats,
-    Routing,
-    assert_near,
-    fields_of,
-    numbers_of,
-    tree_predictions,
-    trees_of,
-)
-from qrf_conformance.verdict import CORE, Fault, Standard
 
 
 def _parts(booster: Any) -> tuple[float, list[Any]]:
@@ -81,6 +84,18 @@ def boosting_growth(
     )
 
 
+@operation(
+    "boost",
+    {"X": MATRIX, "y": VECTOR},
+    BOOSTER,
+    optional={
+        **CUTTING,
+        "n_estimators": INTEGER,
+        "learning_rate": NUMBER,
+        "max_depth": INTEGER,
+        "l2_regularization": NUMBER,
+    },
+)
 def assert_boost(
     answer: Any,
     X: ArrayLike,
@@ -129,6 +144,7 @@ def assert_boost(
     raise fault
 
 
+@operation("staged_predict", {"booster": BOOSTER, "X": MATRIX}, MATRIX)
 def assert_staged_predict(
     answer: Any,
     booster: Any,
@@ -142,6 +158,7 @@ def assert_staged_predict(
     assert_near(answer, stages[1:], error[1:], "the prediction", "BST-staged", "tree", "rows")
 
 
+@operation("predict_booster", {"booster": BOOSTER, "X": MATRIX}, VECTOR)
 def assert_predict_booster(
     answer: Any,
     booster: Any,

@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.core.arrays import reals
+from qrf_conformance.core.assertions import fields_of, numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    MATRIX,
+    VECTOR,
+    Record,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps
 from qrf_conformance.exact.calibration import rank
-from qrf_conformance.judges.scores import SLACK, exact_steps, reals
-from qrf_conformance.judges.trees import fields_of, numbers_of
-from qrf_conformance.verdict import CORE, Fault, Standard
 
 
+@operation(
+    "calibration_map",
+    {"y": VECTOR, "predicted": MATRIX, "grid": VECTOR, "quantiles": VECTOR},
+    Record("Calibration", levels=VECTOR, shifts=VECTOR),
+)
 def assert_calibration_map(
     answer: Any,
     y: ArrayLike,

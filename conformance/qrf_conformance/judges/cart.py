@@ -6,15 +6,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of, trees_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    COUNT_OR_FRACTION,
+    COUNTS,
+    CUTTING,
+    INTEGER,
+    MATRIX,
+    NUMBER,
+    TREE,
+    TREES,
+    VECTOR,
+    Maybe,
+    Record,
+    integers,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.trees import SPEC_ROUTING
 from qrf_conformance.exact.trees import count_of
 from qrf_conformance.judges import cuts
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.growth import Growth, Rules, running_sides
-from qrf_conformance.judges.trees import SPEC_ROUTING, assert_near, fields_of, numbers_of, trees_of
-from qrf_conformance.verdict import CORE, Fault, Standard
 
 SPLIT = ("feature", "threshold", "gain", "left_value", "right_value")
 LEAF = ([-1], [0.0], [-1], [-1], [0.0])
+GROWING = {**CUTTING, "max_depth": INTEGER, "max_features": COUNT_OR_FRACTION, "seed": INTEGER}
 
 
 def _assert_gains(answer: Any, growth: Growth, separation: ArrayLike) -> None:
@@ -30,6 +48,7 @@ def _assert_gains(answer: Any, growth: Growth, separation: ArrayLike) -> None:
     assert_near(np.where(overflows, expected, actual), expected, tolerance, "the gain", "CART-gain")
 
 
+@operation("feature_count", {"n_features": INTEGER, "max_features": COUNT_OR_FRACTION}, INTEGER)
 def assert_feature_count(
     answer: Any, n_features: int, max_features: float, standard: Standard = CORE
 ) -> None:
@@ -37,6 +56,12 @@ def assert_feature_count(
     assert_near(answer, count_of(n_features, max_features), 0, "the count", "CART-feature-sampling")
 
 
+@operation(
+    "cut_gains",
+    {"x": VECTOR, "y": VECTOR},
+    Record("Cuts", threshold=VECTOR, gain=VECTOR, left_value=VECTOR, right_value=VECTOR),
+    optional=CUTTING,
+)
 def assert_cut_gains(
     answer: Any,
     x: ArrayLike,
@@ -72,6 +97,12 @@ def assert_cut_gains(
         assert_near(mean, expected, tolerance, name, "CART-leaf-value", "cut")
 
 
+@operation(
+    "best_split",
+    {"X": MATRIX, "y": VECTOR},
+    Maybe(Record("Split", feature=INTEGER, **dict.fromkeys(SPLIT[1:], NUMBER))),
+    optional=CUTTING,
+)
 def assert_best_split(
     answer: Any,
     X: ArrayLike,
@@ -108,6 +139,7 @@ def assert_best_split(
     cuts.assert_canonical_ties(growth)
 
 
+@operation("grow_forest", {"X": MATRIX, "y": VECTOR, "bags": COUNTS}, TREES, optional=GROWING)
 def assert_grow_forest(
     answer: Any,
     X: ArrayLike,
@@ -132,11 +164,18 @@ def assert_grow_forest(
     return growth
 
 
+@operation("grow_tree", {"X": MATRIX, "y": VECTOR}, TREE, optional=GROWING)
 def assert_grow_tree(answer: Any, X: ArrayLike, y: ArrayLike, **settings: Any) -> Growth:
     """Judge `grow_tree`, with the keywords of `assert_grow_forest`."""
     return assert_grow_forest([answer], X, y, np.ones((1, np.size(y))), **settings)
 
 
+@operation(
+    "random_forest",
+    {"X": MATRIX, "y": VECTOR},
+    Record("Bagged", trees=TREES, bags=COUNTS),
+    optional={"n_estimators": INTEGER, "max_samples": COUNT_OR_FRACTION, **GROWING},
+)
 def assert_random_forest(
     answer: Any,
     X: ArrayLike,
@@ -155,6 +194,12 @@ def assert_random_forest(
     return assert_grow_forest(trees, X, y, counts, sample_weight=sample_weight, **settings)
 
 
+@operation(
+    "impurity_importance",
+    {"trees": TREES, "X": MATRIX, "y": VECTOR},
+    VECTOR,
+    optional={"bags": integers(2), "sample_weight": VECTOR},
+)
 def assert_impurity_importance(
     answer: Any,
     trees: Sequence[Any],

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from qrf_conformance.core.arrays import Flags, Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.standard import TIE
 from qrf_conformance.judges.growth import Growth
-from qrf_conformance.judges.trees import Flags, Floats, assert_near
-
-TIE = 1e-9  # scores this close to the best are tied (CART-ties)
 
 
 def _scaled(values: Floats, exponent: Floats) -> Floats:

@@ -6,15 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qrf_conformance.core.arrays import Floats, reals
+from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    DATES,
+    FOLDS,
+    INDICES,
+    INTEGER,
+    MATRIX,
+    MODEL,
+    NUMBER,
+    VECTOR,
+    ListOf,
+    Record,
+    integers,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
 from qrf_conformance.judges.permutation import loss_on
 from qrf_conformance.judges.point_scores import correlations_by_date, spearman
-from qrf_conformance.judges.scores import SLACK, exact_steps, reals, rounding
-from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers_of
-from qrf_conformance.verdict import CORE, Fault, Standard
 
 ROWS_NAMED = 20
 
+_CLOCK = {"horizon": INTEGER, "lag": INTEGER, "available_at": DATES}
 
+
+@operation(
+    "walk_forward_folds",
+    {"dates": DATES, "min_train_dates": INTEGER, "test_dates": INTEGER},
+    FOLDS,
+    optional=_CLOCK,
+)
 def assert_walk_forward_folds(
     answer: Any,
     dates: ArrayLike,
@@ -31,6 +54,12 @@ def assert_walk_forward_folds(
     _assert_folds(answer, np.asarray(dates), starts, horizon + lag, available_at, "DAT-folds")
 
 
+@operation(
+    "inner_folds",
+    {"dates": DATES, "validation_dates": INTEGER},
+    FOLDS,
+    optional={"n_folds": INTEGER, **_CLOCK},
+)
 def assert_inner_folds(
     answer: Any,
     dates: ArrayLike,
@@ -83,6 +112,13 @@ def _assert_rows(found: Any, right: NDArray[np.intp], name: str, clause: str) ->
         raise Fault(clause, f"{name} {problem}", expected=right, actual=found, rows=wrong)
 
 
+@operation(
+    "drop_missing",
+    {"X": MATRIX, "y": VECTOR, "train": INDICES, "test": INDICES},
+    Record(
+        "UsableRows", train=INDICES, test=INDICES, n_train_dropped=INTEGER, n_test_dropped=INTEGER
+    ),
+)
 def assert_drop_missing(
     answer: Any,
     X: ArrayLike,
@@ -103,6 +139,11 @@ def assert_drop_missing(
         assert_near(found[2 + side], len(rows) - len(right), 0, f"n_{name}_dropped", clause)
 
 
+@operation(
+    "least_mean_error",
+    {"errors": ListOf(MATRIX)},
+    Record("Choice", setting=INTEGER, rounds=INTEGER, error=NUMBER),
+)
 def assert_least_mean_error(
     answer: Any, errors: Sequence[ArrayLike], standard: Standard = CORE
 ) -> None:
@@ -123,6 +164,12 @@ def assert_least_mean_error(
     assert_near(error, means[setting, rounds], play * least, "error", clause)
 
 
+@operation(
+    "importance_by_date",
+    {"predict": MODEL, "X": MATRIX, "y": VECTOR, "dates": DATES},
+    Record("DatedImportance", mse_rise=VECTOR, ic_drop=VECTOR),
+    optional={"groups": ListOf(INDICES), "permutations": integers(2)},
+)
 def assert_importance_by_date(
     answer: Any,
     predict: Callable[[Floats], Any],
@@ -157,6 +204,7 @@ def assert_importance_by_date(
     assert_near(ic_drop, drop.mean(axis=1), ic_play, "ic_drop", clause, "group")
 
 
+@operation("top_k", {"importance": VECTOR, "k": INTEGER}, INDICES)
 def assert_top_k(answer: Any, importance: ArrayLike, k: int, standard: Standard = CORE) -> None:
     """The answer lists k most important features, best first; at strict level, ties by index."""
     values = reals(importance).tolist()
@@ -169,6 +217,12 @@ def assert_top_k(answer: Any, importance: ArrayLike, k: int, standard: Standard 
         raise Fault("DAT-top-k", message, expected=right, actual=answer)
 
 
+@operation(
+    "rank_stability",
+    {"importances": MATRIX},
+    Record("Stability", correlation=VECTOR, times_in_top=INDICES),
+    optional={"k": INTEGER},
+)
 def assert_rank_stability(
     answer: Any, importances: ArrayLike, k: int = 10, standard: Standard = CORE
 ) -> None:

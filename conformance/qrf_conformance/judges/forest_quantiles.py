@@ -6,18 +6,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.quantiles import assert_leaf_quantiles
-from qrf_conformance.judges.trees import (
-    Floats,
-    Indices,
-    assert_near,
-    assert_structure,
-    leaves_of,
-    numbers_of,
+from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.assertions import assert_near, numbers_of
+from qrf_conformance.core.kinds import (
+    MATRIX,
+    TEXT,
+    TREES,
+    VECTOR,
+    Kind,
+    floats,
+    integers,
 )
-from qrf_conformance.verdict import CORE, Standard
+from qrf_conformance.core.operation import Arguments, operation
+from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.trees import assert_structure, leaves_of
+from qrf_conformance.judges.quantiles import assert_leaf_quantiles
+
+WEIGHTING: dict[str, Kind] = {"membership": MATRIX, "combine": TEXT}
 
 
+def _levels_for_each_row(arguments: Arguments) -> Kind:
+    return floats(1 + np.ndim(arguments["quantiles"]))
+
+
+@operation(
+    "leaf_weights", {"trees": TREES, "X_train": MATRIX, "X": MATRIX}, MATRIX, optional=WEIGHTING
+)
 def assert_leaf_weights(
     answer: Any,
     trees: Sequence[Any],
@@ -55,6 +69,12 @@ def assert_leaf_weights(
     assert_near(found, expected, tolerance, "the weight", clause, "rows", "training_row")
 
 
+@operation(
+    "forest_quantiles",
+    {"trees": TREES, "X_train": MATRIX, "y": VECTOR, "X": MATRIX, "quantiles": floats(0, 1)},
+    _levels_for_each_row,
+    optional={**WEIGHTING, "method": TEXT},
+)
 def assert_forest_quantiles(
     answer: Any,
     trees: Sequence[Any],
@@ -83,6 +103,18 @@ def assert_forest_quantiles(
     )
 
 
+@operation(
+    "out_of_bag_quantiles",
+    {
+        "trees": TREES,
+        "X_train": MATRIX,
+        "y": VECTOR,
+        "bags": integers(2),
+        "quantiles": floats(0, 1),
+    },
+    _levels_for_each_row,
+    optional={**WEIGHTING, "method": TEXT},
+)
 def assert_out_of_bag_quantiles(
     answer: Any,
     trees: Sequence[Any],

@@ -12,17 +12,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.trees import (
+from qrf_conformance.core.arrays import Flags, Floats, Indices
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.trees import (
     SPEC_ROUTING,
-    Flags,
-    Floats,
-    Indices,
     Routing,
     assert_structure,
     descend,
     tree_batches,
 )
-from qrf_conformance.verdict import CORE, Fault, Standard
 
 BLOCK_SIZE = 1 << 15  # entries in one stack: small enough to stay in the processor's cache
 ROWS_NAMED = 20

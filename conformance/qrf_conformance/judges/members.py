@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_conformance.judges.trees import Floats
+from qrf_conformance.core.arrays import Floats
 
 Integers = NDArray[np.int64]
 

@@ -6,13 +6,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers_of
-from qrf_conformance.models import largest_terms
-from qrf_conformance.verdict import CORE, Fault, Standard
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    DATES,
+    INDICES,
+    INTEGER,
+    MATRIX,
+    MODEL,
+    NUMBER,
+    TEXT,
+    VECTOR,
+    ListOf,
+    Record,
+    integers,
+)
+from qrf_conformance.core.models import largest_terms
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, Standard
 
 Predict = Callable[[Floats], Any]
 
 
+@operation(
+    "draw_permutations",
+    {"n_rows": INTEGER, "n_repeats": INTEGER},
+    integers(2),
+    optional={"dates": DATES, "seed": INTEGER},
+)
 def assert_permutations(
     answer: Any,
     n_rows: int,
@@ -69,6 +91,19 @@ def loss_on(
     return predicted, value, moved + 2 * (len(y) + 4) * standard.roundoff * value
 
 
+@operation(
+    "permutation_importance",
+    {"predict": MODEL, "X": MATRIX, "y": VECTOR},
+    Record("Importance", baseline=NUMBER, importances=MATRIX),
+    optional={
+        "groups": ListOf(INDICES),
+        "dates": DATES,
+        "permutations": integers(2),
+        "n_repeats": INTEGER,
+        "loss": TEXT,
+        "random_state": INTEGER,
+    },
+)
 def assert_permutation_importance(
     answer: Any,
     predict: Predict,

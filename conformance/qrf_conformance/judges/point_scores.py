@@ -5,11 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.scores import reals, rounding
-from qrf_conformance.judges.trees import Floats, assert_near, fields_of
-from qrf_conformance.verdict import CORE, Standard
+from qrf_conformance.core.arrays import Floats, reals
+from qrf_conformance.core.assertions import assert_near, fields_of
+from qrf_conformance.core.kinds import (
+    DATES,
+    INTEGER,
+    NUMBER,
+    VECTOR,
+    Record,
+    floats,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, Standard, rounding
 
 
+@operation("out_of_sample_r2", {"y": VECTOR, "predicted": VECTOR, "baseline": floats(0, 1)}, NUMBER)
 def assert_out_of_sample_r2(
     answer: Any, y: ArrayLike, predicted: ArrayLike, baseline: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -35,6 +45,7 @@ def correlations_by_date(y: Floats, predicted: Floats, dates: ArrayLike) -> Floa
     return np.array([spearman(y[rows], predicted[rows]) for rows in groups])
 
 
+@operation("rank_ic", {"y": VECTOR, "predicted": VECTOR, "dates": DATES}, VECTOR)
 def assert_rank_ic(
     answer: Any, y: ArrayLike, predicted: ArrayLike, dates: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -44,6 +55,11 @@ def assert_rank_ic(
     assert_near(answer, expected, tolerance, "the IC", "SCR-rank-ic", "date")
 
 
+@operation(
+    "paired_ic",
+    {"first": VECTOR, "second": VECTOR},
+    Record("PairedIC", first=NUMBER, second=NUMBER, difference=NUMBER, n_dates=INTEGER),
+)
 def assert_paired_ic(
     answer: Any, first: ArrayLike, second: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -58,6 +74,7 @@ def assert_paired_ic(
         assert_near(found, expected[name], tolerance, name, clause)
 
 
+@operation("newey_west_t", {"series": VECTOR}, NUMBER, optional={"lags": INTEGER})
 def assert_newey_west_t(
     answer: Any, series: ArrayLike, lags: int = 4, standard: Standard = CORE
 ) -> None:

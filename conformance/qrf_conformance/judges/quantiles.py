@@ -6,15 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    VECTOR,
+    floats,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, SLACK, Standard
 from qrf_conformance.judges.members import EXACT_GRAIN, RESOLUTION, Distributions, Members
-from qrf_conformance.judges.trees import Floats, numbers_of
-from qrf_conformance.verdict import CORE, Fault, Standard
 
-SLACK = 1e-12
 # For each kind of mistake: which cells show it, the clause it breaks and what to say.
 Mistakes = list[tuple[NDArray[np.bool_], str, str]]
 
 
+@operation(
+    "weighted_quantile",
+    {"values": VECTOR, "weights": VECTOR, "quantiles": floats(0, 1)},
+    lambda arguments: floats(np.ndim(arguments["quantiles"])),
+)
 def assert_weighted_quantile(
     answer: Any,
     values: ArrayLike,

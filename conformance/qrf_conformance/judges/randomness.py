@@ -9,10 +9,10 @@ probability under 1e-9.
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.core.arrays import Flags
+from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.cuts import gain_tolerance
 from qrf_conformance.judges.growth import Growth
-from qrf_conformance.judges.trees import Flags
-from qrf_conformance.verdict import Fault
 
 SURPRISE = 38.0
 BLOCKS = 16  # runs of rows whose draws are counted together

@@ -5,27 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.trees import Floats, assert_near, fields_of, numbers_of
-from qrf_conformance.verdict import CORE, Fault, Standard
+from qrf_conformance.core.arrays import reals
+from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    INDICES,
+    INTEGER,
+    NUMBER,
+    VECTOR,
+    Record,
+    floats,
+)
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
 
-SLACK = 1e-12
-
-
-def reals(value: ArrayLike) -> Floats:
-    """Any numbers as float64."""
-    return np.asarray(value, dtype=np.float64)
-
-
-def rounding(n_terms: int, standard: Standard) -> float:
-    """How far a score summed from n terms, in any order, may be off, relative to their size."""
-    return 4 * (n_terms + 8) * standard.roundoff
-
-
-def exact_steps(standard: Standard) -> bool:
-    """Whether the slack of 1e-12 decides near-ties. It is lost in float32."""
-    return standard.strict and standard.precision == "float64"
+_QUANTILE_FORECAST = {"y": VECTOR, "predicted": floats(1, 2), "quantiles": floats(0, 1)}
+_INTERVAL = {"lower": VECTOR, "upper": VECTOR}
 
 
+@operation("pinball_loss", _QUANTILE_FORECAST, NUMBER)
 def assert_pinball_loss(
     answer: Any, y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -37,6 +35,9 @@ def assert_pinball_loss(
     assert_near(answer, loss.mean(), tolerance, "the pinball loss", "SCR-pinball")
 
 
+@operation(
+    "crps", {"y": VECTOR, "values": floats(1, 2)}, NUMBER, optional={"weights": floats(1, 2)}
+)
 def assert_crps(
     answer: Any,
     y: ArrayLike,
@@ -59,6 +60,11 @@ def assert_crps(
     assert_near(answer, expected, tolerance, "the CRPS", "SCR-crps")
 
 
+@operation(
+    "calibration_curve",
+    _QUANTILE_FORECAST,
+    Record("CalibrationCurve", observed=VECTOR, largest_error=NUMBER),
+)
 def assert_calibration_curve(
     answer: Any, y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -72,6 +78,7 @@ def assert_calibration_curve(
     assert_near(largest, np.abs(shares - levels).max(), tolerance, "largest_error", clause)
 
 
+@operation("picp", {"y": VECTOR, **_INTERVAL}, NUMBER)
 def assert_picp(
     answer: Any, y: ArrayLike, lower: ArrayLike, upper: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -81,6 +88,7 @@ def assert_picp(
     assert_near(answer, 1 - missed / len(y), rounding(len(y), standard), "PICP", "SCR-picp")
 
 
+@operation("pinaw", {"y": VECTOR, **_INTERVAL}, NUMBER)
 def assert_pinaw(
     answer: Any, y: ArrayLike, lower: ArrayLike, upper: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -90,6 +98,12 @@ def assert_pinaw(
     assert_near(answer, np.mean(upper - lower) / np.ptp(y), tolerance, "PINAW", "SCR-pinaw")
 
 
+@operation(
+    "width_by_bin",
+    {"x": VECTOR, **_INTERVAL},
+    Record("Bins", edges=VECTOR, n_rows=INDICES, width=VECTOR),
+    optional={"n_bins": INTEGER},
+)
 def assert_width_by_bin(
     answer: Any,
     x: ArrayLike,

@@ -7,14 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.trees import Floats, Nodes, assert_near, assert_structure
-from qrf_conformance.models import Model, largest_terms
-from qrf_conformance.verdict import CORE, Standard
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.kinds import (
+    MATRIX,
+    MODEL,
+    TREE_MODEL,
+)
+from qrf_conformance.core.models import Model, largest_terms
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.trees import Nodes, assert_structure
 
 Predict = Callable[[Floats], Any]
 CHUNK = 2**20
 
 
+@operation("shapley_values", {"predict": MODEL, "X": MATRIX, "background": MATRIX}, MATRIX)
 def assert_shapley_values(
     answer: Any, predict: Predict, X: ArrayLike, background: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -39,6 +48,9 @@ def assert_shapley_values(
     )
 
 
+@operation(
+    "conditional_shapley_values", {"predict": MODEL, "X": MATRIX, "background": MATRIX}, MATRIX
+)
 def assert_conditional_shapley_values(
     answer: Any, predict: Predict, X: ArrayLike, background: ArrayLike, standard: Standard = CORE
 ) -> None:
@@ -61,6 +73,7 @@ def assert_conditional_shapley_values(
     _assert_values(answer, _from_worth(worth), tolerance, "SHP-conditional")
 
 
+@operation("tree_shapley_values", {"model": TREE_MODEL, "X": MATRIX, "background": MATRIX}, MATRIX)
 def assert_tree_shapley_values(
     answer: Any, model: Any, X: ArrayLike, background: ArrayLike, standard: Standard = CORE
 ) -> None:

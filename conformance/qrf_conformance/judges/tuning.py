@@ -6,18 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.judges.scores import (
-    SLACK,
-    assert_picp,
-    assert_pinaw,
-    exact_steps,
-    reals,
-    rounding,
+from qrf_conformance.core.arrays import reals
+from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import (
+    FOLDS,
+    INTEGER,
+    MATRIX,
+    NUMBER,
+    VECTOR,
+    Maybe,
+    Record,
 )
-from qrf_conformance.judges.trees import assert_near, fields_of, numbers_of
-from qrf_conformance.verdict import CORE, Fault, Standard
+from qrf_conformance.core.operation import operation
+from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
+from qrf_conformance.judges.scores import assert_picp, assert_pinaw
 
 
+@operation(
+    "fold_coverage",
+    {"y": VECTOR, "lower": MATRIX, "upper": MATRIX, "folds": FOLDS},
+    Record("Coverage", picp=NUMBER, pinaw=NUMBER, in_sample_picp=NUMBER, in_sample_pinaw=NUMBER),
+)
 def assert_fold_coverage(
     answer: Any,
     y: ArrayLike,
@@ -44,6 +54,9 @@ def assert_fold_coverage(
             ) from None
 
 
+@operation(
+    "narrowest_in_window", {"picp": VECTOR, "pinaw": VECTOR, "coverage": NUMBER}, Maybe(INTEGER)
+)
 def assert_narrowest_in_window(
     answer: Any, picp: ArrayLike, pinaw: ArrayLike, coverage: float, standard: Standard = CORE
 ) -> None:
@@ -63,6 +76,9 @@ def assert_narrowest_in_window(
         raise Fault("TUN-window", message, expected=best, actual=answer)
 
 
+@operation(
+    "trim_weights", {"weights": MATRIX, "X_train": MATRIX, "X": MATRIX, "k": INTEGER}, MATRIX
+)
 def assert_trim_weights(
     answer: Any,
     weights: ArrayLike,

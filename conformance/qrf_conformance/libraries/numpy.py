@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.catalogue import all_checks
 from qrf_conformance.checks import Check, Level
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.standard import Standard
 from qrf_conformance.judges.quantiles import assert_weighted_quantile
-from qrf_conformance.libraries.families import attempt, library_check
-from qrf_conformance.verdict import Fault, Standard
+from qrf_conformance.libraries.common.library import Library, attempt, library_check
 
 SIXTEENTHS = np.array([8, 16, 0, 8, *range(1, 16)]) / 16
 HUNDREDTHS = np.arange(101) / 100
@@ -62,13 +63,20 @@ def _judge_form(form: str, levels: Any, level: Level, rng: Generator) -> None:
                 raise
 
 
-def checks(library: str) -> Iterator[Check]:
+def checks() -> Iterator[Check]:
     if np.lib.NumpyVersion(np.__version__) < "2.0.0":
         raise ValueError(f"NumPy {np.__version__} has no weighted quantile; it came with 2.0")
-    yield from (each for each in all_checks() if each.operations == ("weighted_quantile",))
     for form in FORMS:
         body = partial(_judge_form, form, SIXTEENTHS, "core")
         yield library_check("forms", form, "QNT-inverse-cdf", body, "core")
     for form in ("one-level", "float32", "repeated"):
         body = partial(_judge_form, form, HUNDREDTHS, "strict")
         yield library_check("forms", f"{form}-steps", "NUM-steps", body, "strict")
+
+
+LIBRARY = Library(
+    "numpy",
+    {"numpy": "numpy"},
+    checks=checks,
+    port=SimpleNamespace(weighted_quantile=weighted_quantile),
+)

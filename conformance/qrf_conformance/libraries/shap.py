@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.adapters import bundle_of
 from qrf_conformance.auditing.probes import beside
 from qrf_conformance.checks import Check
-from qrf_conformance.implementation import Crashed, TimedOut
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.faults import Crashed, Fault, TimedOut
+from qrf_conformance.core.standard import Standard
 from qrf_conformance.judges.shapley import assert_shapley_values, assert_tree_shapley_values
-from qrf_conformance.judges.trees import Floats, assert_near
-from qrf_conformance.libraries.families import FAMILIES, Family, attempt, library_check
-from qrf_conformance.libraries.models import fit
-from qrf_conformance.libraries.scenarios import Data, grid, smooth
-from qrf_conformance.verdict import Fault, Standard
+from qrf_conformance.libraries import bundle_of, lightgbm, sklearn, xgboost
+from qrf_conformance.libraries.common.library import Family, Library, attempt, library_check
+from qrf_conformance.libraries.common.model_checks import fit
+from qrf_conformance.libraries.common.scenarios import Data, grid, smooth
 
-EXPLAINED = ("tree", "forest", "boosting", "hist", "lightgbm", "xgboost-exact", "xgboost-hist")
+FAMILIES = sklearn.FAMILIES | lightgbm.FAMILIES | xgboost.FAMILIES
 FLOAT32 = Standard("float32")  # shap sums in it
 SECONDS = 120
 APART = f"""
@@ -134,7 +135,7 @@ def _long_path(family: Family, rng: Generator) -> None:
     """A chain of cuts on 40 features, which the explained and background rows share out."""
     X = np.vstack([np.eye(40), np.zeros((400, 40))])
     y = np.append(np.linspace(2, 1, 40), np.zeros(400)) - 3
-    settings = {"bootstrap": False} if family.bagged else {}
+    settings = {"bootstrap": False} if "bagged" in family.traits else {}
     model = fit(family, Data(X, y), trees=1, depth=64, **settings)
     bundle = bundle_of(model, X, y)
     ones = np.arange(40) < np.arange(41)[:, None]
@@ -198,10 +199,13 @@ SETTINGS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
-def checks(library: str) -> Iterator[Check]:
-    for group in EXPLAINED:
+def checks() -> Iterator[Check]:
+    for group in FAMILIES:
         cases = CASES | ({"many-nodes": _many_nodes} if group == "tree" else {})
         cases |= {name: partial(_with_settings, s) for name, s in SETTINGS.get(group, {}).items()}
         for name, case in cases.items():
             body = partial(case, FAMILIES[group])
             yield library_check(group, name, "SHP-interventional", body, "core")
+
+
+LIBRARY = Library("shap", {"shap": "shap"}, checks=checks)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-from qrf_conformance.judges.trees import Floats, Indices
+from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.strategies.forecasts import tables
 
 

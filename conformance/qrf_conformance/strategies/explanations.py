@@ -6,8 +6,9 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.judges.trees import Floats
-from qrf_conformance.models import Booster, Model, polynomial
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.models import Model, polynomial
+from qrf_conformance.core.trees import Booster
 from qrf_conformance.strategies.trees import FEATURES, TARGETS, grids, trees
 
 COEFFICIENTS = st.sampled_from([1.0, 2.0, -1.0, 0.5, -3.0])

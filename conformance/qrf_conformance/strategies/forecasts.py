@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from qrf_conformance.judges.trees import Floats
+from qrf_conformance.core.arrays import Floats
 
 QUARTERS = (0, 1, -1, 0.5, -0.5, 0.25, 0.75, 2, -2)
 WITH_GAPS = (*QUARTERS, math.nan, math.nan)

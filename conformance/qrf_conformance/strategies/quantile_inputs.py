@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from qrf_conformance.models import Tree, leaves_reached
+from qrf_conformance.core.trees import Tree, leaves_reached
 from qrf_conformance.strategies.tree_shapes import boxes, deep, ladder, on_thresholds, points
 
 Array = NDArray[Any]

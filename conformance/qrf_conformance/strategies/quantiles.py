@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from qrf_conformance.judges.trees import Floats
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.strategies.quantile_inputs import CONVENTIONS, Filled, Weighted
 from qrf_conformance.strategies.trees import COUNTS, FEATURES, TARGETS, WEIGHTS, grids, trees
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.judges.cuts import TIE
-from qrf_conformance.judges.trees import Floats, Indices
+from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.standard import TIE
 
 SIZES = (19, 67, 259, 1031, 4099, 16411)  # primes just past powers of two
 

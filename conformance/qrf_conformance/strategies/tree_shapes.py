@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.judges.trees import Floats, Indices
-from qrf_conformance.models import Tree
+from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.trees import Tree
 
 Case = tuple[list[Tree], Floats]
 

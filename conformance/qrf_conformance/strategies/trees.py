@@ -3,8 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from qrf_conformance.judges.trees import Floats
-from qrf_conformance.models import Tree
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.trees import Tree
 from qrf_conformance.strategies.training_sets import Sample
 
 FEATURES = st.sampled_from([0.0, 1.0, 2.0, 3.0, -1.0, 0.5, -2.5, 7.0])

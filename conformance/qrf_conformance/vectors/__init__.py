@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from qrf_conformance.chapters import CHAPTERS
 from qrf_conformance.checks import Check
-from qrf_conformance.kinds import identical
-from qrf_conformance.operations import Arguments, Operation, all_operations
-from qrf_conformance.port import Port, under
-from qrf_conformance.verdict import Fault
+from qrf_conformance.core.clauses import CHAPTERS
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.kinds import identical
+from qrf_conformance.core.operation import Arguments, Operation
+from qrf_conformance.transport.judged import JudgedPort, under
+from qrf_conformance.transport.operations import all_operations
+from qrf_conformance.vectors.figures import FIGURES
 
 FORMAT, VERSION = "qrf-ref-vectors", 1
 REFUSED = "refused"
@@ -51,11 +53,9 @@ def export(folder: Path) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     for chapter in filter(load_vectors, CHAPTERS):
         vectors = load_vectors(chapter)
-        operations = [all_operations()[name] for name in sorted({v["op"] for v in vectors})]
         derived = {
-            operation.name: {name: getdoc(function) for name, function in operation.derived.items()}
-            for operation in operations
-            if operation.derived
+            operation: {name: getdoc(function) for name, function in FIGURES[operation].items()}
+            for operation in sorted({vector["op"] for vector in vectors} & set(FIGURES))
         }
         head = json.dumps({"format": FORMAT, "version": VERSION, "derived": derived})
         lines = ",\n".join(map(json.dumps, vectors))
@@ -75,7 +75,7 @@ def as_check(vector: Vector) -> Check:
     )
 
 
-def _run(vector: Vector, port: Port, _: object) -> None:
+def _run(vector: Vector, port: JudgedPort, _: object) -> None:
     operation, clause = all_operations()[vector["op"]], vector["clauses"][0]
     arguments = operation.read(vector["args"])
     if vector["expect"] == REFUSED:
@@ -130,7 +130,7 @@ def _scale(numbers: Any) -> float:
 def figure(operation: Operation, path: str, answer: Any, arguments: Arguments) -> Any:
     """What a path such as `result.gain[0]` or `mse[2]` picks from a canonical answer."""
     root, *steps = re.findall(r"-?\w+", path)
-    value = answer if root == "result" else operation.derived[root](answer, arguments)
+    value = answer if root == "result" else FIGURES[operation.name][root](answer, arguments)
     for step in steps:
         value = getattr(value, step) if step.isidentifier() else value[int(step)]
     return value

@@ -1,0 +1,1 @@
+"""Checks and tools that several chapters use."""

@@ -1,0 +1,156 @@
+"""The checks of every operation that draws features at its nodes, or turns a share into a count."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from numpy.random import Generator
+
+from qrf_conformance.checks import Check
+from qrf_conformance.checks.shared.growers import TREE_CLAUSES, settings
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.judges.growth import Growth
+from qrf_conformance.judges.randomness import assert_feature_draws
+from qrf_conformance.strategies import training_sets as sets
+from qrf_conformance.strategies.training_sets import Sample
+from qrf_conformance.transport.judged import JudgedPort, under
+
+Inputs = Callable[[Sample, int], dict[str, Any]]
+"""The arguments, besides the sample's own, that make an operation grow so many trees."""
+
+CLAUSE = "CART-feature-sampling"
+STEPS = (90, 0.7), (100, 0.29), (100, 0.57), (100, 0.58), (49, 1 / 49 * 3), (180, 0.35)
+"""Shares whose product with the total falls just short of a whole number."""
+
+
+def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]:
+    """Legal, uniform and independent draws of features, and the use of the seed."""
+
+    def arguments(sample: Sample, n_trees: int, share: float, seed: int | None) -> dict[str, Any]:
+        given = {"X": sample.X, "y": sample.y, "max_features": share, "seed": seed}
+        return given | settings(sample, "max_depth") | (inputs(sample, n_trees) if inputs else {})
+
+    def grow(
+        port: JudgedPort, sample: Sample, n_trees: int, share: float, seed: int | None
+    ) -> Growth:
+        """The port's trees, as their judge measured them."""
+        port.calls.clear()
+        answer = port.unjudged(operation, **arguments(sample, n_trees, share, seed))
+        call = port.calls[-1]
+        growth = call.operation.judge(answer, **call.arguments, standard=port.standard)
+        return cast(Growth, growth)
+
+    def legal(port: JudgedPort, rng: Generator) -> None:
+        for n_features, share in (
+            (3, 1),
+            (4, 1.0),
+            (4, 0.5),
+            (5, 4),
+            (7, 0.01),
+            (9, 0.85),
+            (70, 65),
+        ):
+            sample = sets.ordinary(rng, 67, n_features)._replace(max_depth=None)
+            sample.X[:, 1] = sample.X[:, 1] > 0  # soon constant, so a draw may offer no cut
+            grow(port, sample._replace(min_samples_leaf=n_features % 3 + 1), 2, share, n_features)
+        grow(port, sets.with_every_option(sets.ordinary(rng, 131, 5)), 2, 2, 0)
+
+    def uniform(port: JudgedPort, rng: Generator) -> None:
+        # (rows in all, trees, features, max_features, leaf floor)
+        for total, n_trees, n_features, share, floor in (
+            (8000, 2, 7, 4, 3),
+            (2400, 2, 4, 0.9, 3),
+            (1500, 2, 3, 1, 2),
+            (3400, 6, 67, 1, 1),
+            *([(1300, 130, 4, 1, 1)] if inputs else []),
+        ):
+            n_rows = total // n_trees if inputs else total
+            X = sets.noise(rng, n_rows, n_features).X
+            # Noise is cut at the ends, which makes trees deep; a slope keeps them shallow.
+            y = X.mean(axis=1) / n_rows + rng.normal(size=n_rows) / 64
+            depth = 1 if n_trees > 100 else None
+            sample, seed = Sample(X, y, None, depth, floor), int(rng.integers(2**31))
+            assert_feature_draws(grow(port, sample, n_trees, share, seed))
+
+    def few_rows(port: JudgedPort, rng: Generator) -> None:
+        """The best of 16 features is in half the draws: in none or all of 48, under once in 1e9."""
+        y = np.arange(8.0)
+        sample = Sample(np.column_stack([y % 2] * 15 + [y]), y, max_depth=1)
+        n_trees = 48 if inputs else 1
+        grown = [grow(port, sample, n_trees, 8, seed).nodes for seed in range(48 // n_trees)]
+        used = np.concatenate([nodes.feature[nodes.roots] == 15 for nodes in grown])
+        if used.all() or not used.any():
+            message = "the number of 48 stumps that drew the best feature is not what chance gives"
+            raise Fault(CLAUSE, message, expected="about 24", actual=int(used.sum()))
+
+    def drawn_ties(port: JudgedPort, rng: Generator) -> None:
+        """The lowest of k copies, drawn from p, is never past feature p − k."""
+        X, y, *_ = sets.ordinary(rng, 67, 1)
+        for n_features, drawn in ((4, 3), (70, 65)):
+            sample = Sample(X.repeat(n_features, axis=1), y, max_depth=None)
+            growth = grow(port, sample, 1, drawn, 0)
+            if (node := growth.first(growth.nodes.feature > n_features - drawn)) is not None:
+                message = "a lower feature of the same draw ties with the cut"
+                raise growth.fault(node, "CART-ties", message)
+
+    def cuts_with(port: JudgedPort, sample: Sample, seed: int | None) -> list[int]:
+        return sorted(grow(port, sample, 2, 1, seed).nodes.feature.tolist())
+
+    def seeds_differ(port: JudgedPort, rng: Generator) -> None:
+        """Stumps show the draws whatever the bags. Eight agree with probability under 1e-9."""
+        sample = sets.ordinary(rng, 20, 40)._replace(max_depth=1)
+        first, *others = (cuts_with(port, sample, seed) for seed in range(8))
+        if all(first == other for other in others):
+            raise Fault(CLAUSE, "seeds 0 to 7 all draw the same features")
+
+    def seed_repeats(port: JudgedPort, rng: Generator) -> None:
+        sample = sets.ordinary(rng, 20, 40)
+        if cuts_with(port, sample, 5) != cuts_with(port, sample, 5):
+            raise Fault(CLAUSE, "two calls with one seed give different trees")
+        if cuts_with(port, sample, None) != cuts_with(port, sample, 0):
+            raise Fault(CLAUSE, "the default seed gives other trees than seed 0")
+
+    def refusals(port: JudgedPort, rng: Generator) -> None:
+        for share, seed in ((0, 0), (-1, 0), (4, 0), (0.0, 0), (1.5, 0), (np.nan, 0), (1, -1)):
+            port.refuses(
+                "NUM-refusal", operation, **arguments(sets.noise(rng, 4, 3), 1, share, seed)
+            )
+
+    name, operations = operation.replace("_", "-"), (operation,)
+    return [
+        Check(f"{name}-drawn-features", (CLAUSE, *TREE_CLAUSES), operations, legal),
+        Check(f"{name}-uniform-features", (CLAUSE,), operations, uniform),
+        Check(f"{name}-draws-on-few-rows", (CLAUSE,), operations, few_rows),
+        Check(f"{name}-drawn-ties", ("CART-ties",), operations, drawn_ties, "strict", ("float64",)),
+        Check(f"{name}-seeds-differ", (CLAUSE,), operations, seeds_differ),
+        Check(f"{name}-seed-repeats", (CLAUSE,), operations, seed_repeats, "strict"),
+        Check(f"{name}-invalid-draws", ("NUM-refusal",), operations, refusals, "strict"),
+    ]
+
+
+def counting_checks(operation: str, clause: str, too_many: list[tuple[int, float]]) -> list[Check]:
+    """Counts and shares of a total, for `feature_count` or `bag_size`."""
+
+    def counts(port: JudgedPort, _: Generator) -> None:
+        for total in (1, 2, 7, 10, 64, 257, 70_001, 16_777_219):
+            for share in (1, total, (total + 1) // 2, 1.0, 0.5, 0.75, 0.999, 1 / 3 + 1e-3, 1e-9):
+                port.calls.clear()
+                port.judged(operation, total, share)
+
+    def steps(port: JudgedPort, _: Generator) -> None:
+        port.judged(operation, 10, 0.75)
+        with under("NUM-counts"):
+            for total, share in (*STEPS, (10, 0.7 - 3e-13), (10, 0.7 - 2e-12)):
+                port.calls.clear()
+                port.judged(operation, total, share)
+
+    def refusals(port: JudgedPort, _: Generator) -> None:
+        for total, share in (*too_many, (0, 1), (3, 0), (3, -1), (3, 0.0), (3, 1.5), (3, np.nan)):
+            port.refuses("NUM-refusal", operation, total, share)
+
+    name, operations = operation.replace("_", "-"), (operation,)
+    return [
+        Check(f"{name}-shares", (clause,), operations, counts),
+        Check(f"{name}-steps", ("NUM-counts",), operations, steps, "strict"),
+        Check(f"{name}-refusals", ("NUM-refusal",), operations, refusals, "strict"),
+    ]

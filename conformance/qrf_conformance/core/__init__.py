@@ -1,0 +1,1 @@
+"""What every other package shares: faults, standards, plain models, kinds and clauses."""

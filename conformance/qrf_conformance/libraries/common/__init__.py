@@ -1,0 +1,1 @@
+"""What the libraries' homes share."""

@@ -1,0 +1,38 @@
+"""LightGBM."""
+
+from qrf_conformance.auditing.profiles import Profile
+from qrf_conformance.libraries.common.library import Family, Library, lazily
+
+PROFILES = {
+    "lightgbm": Profile(
+        targets="float32",
+        gradients="float32",
+        zero_band=1.1e-35,
+        threshold="bin_edge",
+        zero_gain="stops",
+        importance="penalised",
+    )
+}
+_FREE = {
+    "random_state": 0,
+    "learning_rate": 0.5,
+    "num_leaves": 2048,
+    "min_child_samples": 0,
+    "min_child_weight": 1e-10,
+    "min_data_in_bin": 1,
+    "n_jobs": 1,
+    "verbose": -1,
+}
+FAMILIES = {
+    "lightgbm": Family(
+        "lightgbm.LGBMRegressor", _FREE, ("sparse",), {"min_samples_leaf": "min_child_samples"}, 30
+    )
+}
+
+LIBRARY = Library(
+    "lightgbm",
+    {"lightgbm": "lightgbm", "sklearn": "scikit-learn"},
+    lazily(__name__, "reading.read"),
+    PROFILES,
+    FAMILIES,
+)

@@ -1,0 +1,1 @@
+"""`qrf-ref check`: choose checks, run them on a port, and report."""

@@ -1,0 +1,210 @@
+"""A report for people: the failures, condensed; then the counts, the gaps and the verdict."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from qrf_conformance.core.clauses import rule
+from qrf_conformance.core.kinds import plain
+from qrf_conformance.core.text import brief, counted, printable, some
+from qrf_conformance.running.report import Report, Settings, request
+from qrf_conformance.running.runner import LACKS_OPERATION, Failure, Result
+from qrf_conformance.transport.operations import all_operations
+
+WIDTH = 100
+MOST_IN_FULL = 5
+MOST_IN_BRIEF = 15
+LONGEST_INPUT = 800
+LOG_LINES = 12
+SUITE_FRAME = re.compile(r' *File ".*(qrf_conformance|runpy)')  # in a Python port's traceback
+PROBLEMS = {
+    "wrong": "wrong answer",
+    "malformed": "malformed answer",
+    "rejected": "valid input rejected",
+    "changed-arguments": "arguments changed",
+    "crash": "crash",
+    "timeout": "timeout",
+}
+COLUMNS = {
+    "passed": ("passed", "unexpected-pass"),
+    "failed": ("failed", "known-failure"),
+    "not run": ("not-checked", "not-applicable"),
+}
+
+Failed = tuple[Result, Failure]
+
+
+def render(report: Report) -> str:
+    """The whole report as text."""
+    sections = [[_heading(report)], *_failures(report), _table(report), [*_notes(report)]]
+    sections.append(_wrap(_verdict(report)))
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
+
+
+def explain(result: Result, failure: Failure, settings: Settings) -> list[str]:
+    """One failure in full."""
+    rows = [("check", f"{result.check.id} ({result.check.level})")]
+    if failure.kind == "wrong":
+        rows.insert(0, ("rule", rule(failure.clause)))
+    rows.append(("problem", f"{PROBLEMS[failure.kind]}: {printable(failure.message, 500)}"))
+    rows += [(name, brief(value, LONGEST_INPUT)) for name, value in failure.where.items()]
+    compared = failure.expected is not None or failure.actual is not None
+    for call in failure.calls:
+        rows.append(("input", brief(request(call), LONGEST_INPUT)))
+        if call.answered and not (compared and plain(call.answer) == plain(failure.actual)):
+            rows.append(("answer", brief(call.answer)))
+    if failure.expected is not None:
+        rows.append(("expected", _value(failure.expected)))
+    if compared:
+        rows.append(("actual", _value(failure.actual)))
+    log = [line for line in failure.log.splitlines() if not SUITE_FRAME.match(line)]
+    rows += [("log", printable(line, 200)) for line in log[-LOG_LINES:]]
+    rows.append(("replay", settings.replay(result.check)))
+    lines = []
+    for label, text in rows:
+        line = printable(f"  {label:<9} {text}")
+        if text:
+            lines += _wrap(line, 12) if label in ("rule", "problem") else [line]
+    return lines
+
+
+def _value(value: object) -> str:
+    return printable(value, 300) if isinstance(value, str) else brief(value)
+
+
+def _wrap(text: str, indent: int = 2) -> list[str]:
+    return textwrap.wrap(
+        text, WIDTH, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _heading(report: Report) -> str:
+    name = report.settings.target[-1] if report.settings.target else "the reference"
+    if report.is_library:
+        return f"Checked {name}: seed {report.settings.seed}"
+    total = len(all_operations())
+    offered = f"{total - len(report.missing)} of {total} operations"
+    return f"Checked {name}: {offered}, {report.precision}, seed {report.settings.seed}"
+
+
+def _groups(report: Report, *, counting: bool) -> list[tuple[str, list[Failed]]]:
+    """Failures by their cause, the commonest first, each led by its smallest input."""
+    groups: dict[str, list[Failed]] = {}
+    for result in report.results:
+        failure, settings = result.failure, report.settings
+        if failure and settings.status(result) == "failed":
+            cause = failure.clause
+            if failure.kind != "wrong":
+                called = failure.calls[-1].operation.name if failure.calls else result.check.id
+                cause = f"{called}: {PROBLEMS[failure.kind]}"
+            if settings.counts(result.check) == counting:
+                groups.setdefault(cause, []).append((result, failure))
+    for group in groups.values():
+        group.sort(key=lambda pair: (pair[0].check.level != "core", _size(pair[1])))
+    return sorted(groups.items(), key=lambda item: -len(item[1]))
+
+
+def _size(failure: Failure) -> int:
+    return len(str([request(call) for call in failure.calls] or plain(failure.where)))
+
+
+def _failures(report: Report) -> Iterator[list[str]]:
+    groups = _groups(report, counting=True)
+    for cause, group in groups[:MOST_IN_FULL]:
+        lines = [f"FAILED {cause} ({counted(len(group), 'check')})"]
+        lines += explain(*group[0], report.settings)
+        if others := [result.check.id for result, _ in group[1:]]:
+            lines += _wrap(f"  {'also':<9} {some(others, 3)}", 12)
+        yield lines
+    # Each failed check of a library tends to be a fault of its own, so none is condensed away.
+    listed = groups if report.is_library else groups[MOST_IN_FULL:]
+    for title, rest in [
+        (
+            f"FAILED, {'in all' if report.is_library else 'as well'} (see one with --only ID):",
+            listed,
+        ),
+        ("Strict failures, which count only with --strict:", _groups(report, counting=False)),
+    ]:
+        if rest and report.is_library:
+            yield [title] + [
+                f"  {result.check.id}: {cause}: {printable(failure.message, 150)}"
+                for cause, group in rest
+                for result, failure in group
+            ]
+        elif rest:
+            yield (
+                [title]
+                + [
+                    f"  {cause}: {some([result.check.id for result, _ in group], 1)}"
+                    for cause, group in rest[:MOST_IN_BRIEF]
+                ]
+                + _more(rest[MOST_IN_BRIEF:])
+            )
+
+
+def _more(groups: list[tuple[str, list[Failed]]]) -> list[str]:
+    checks = counted(sum(len(group) for _, group in groups), "more check")
+    return [f"  and {checks}; --report FILE lists them all"] if groups else []
+
+
+def _table(report: Report) -> list[str]:
+    counts = report.counts()
+    width = max(map(len, ["chapter", *counts]))
+    rows = {
+        chapter: [
+            sum(levels[level][status] for status in statuses)
+            for level in ("core", "strict")
+            for statuses in COLUMNS.values()
+        ]
+        for chapter, levels in counts.items()
+    }
+    totals = [sum(column) for column in zip(*rows.values(), strict=True)]
+    table: list[tuple[str, Sequence[object]]] = [
+        ("chapter", [*COLUMNS] * 2),
+        *rows.items(),
+        ("total", totals),
+    ]
+    cells = "{:>9}{:>8}{:>9}  " * 2
+    return [f"{'':<{width}}   {' core ':-^23}     {' strict ':-^23}"] + [
+        f"{name:<{width}}{cells.format(*row).rstrip()}" for name, row in table
+    ]
+
+
+def _notes(report: Report) -> Iterator[str]:
+    settings = report.settings
+    reasons = Counter((r.status, r.reason) for r in report.results if r.reason)
+    for (outcome, reason), count in reasons.items():
+        if reason == LACKS_OPERATION:
+            wanted = {name for result in report.results for name in result.check.operations}
+            reason = f"the port lacks {some([n for n in report.missing if n in wanted], 8)}"
+        title = outcome.replace("-", " ").capitalize()
+        yield from _wrap(f"{title} ({counted(count, 'check')}): {printable(reason, 500)}")
+    if report.unselected:
+        yield f"Not selected: {counted(report.unselected, 'check')}"
+    if unknown := sorted(report.operations - set(all_operations())):
+        yield printable(f"Offered, but not operations of this suite: {some(unknown, 8)}", 300)
+    for result in report.results:
+        status, name = settings.status(result), result.check.id
+        if status == "known-failure":
+            yield printable(f"Known failure: {name}: {settings.known_failures[name]}", 300)
+        elif status == "unexpected-pass":
+            yield f"UNEXPECTED PASS: {name} is listed as a known failure; take it off the list"
+
+
+def _verdict(report: Report) -> str:
+    tally, level = report.tally, "strict" if report.settings.strict else "core"
+    passed = tally["passed"] + tally["unexpected-pass"]
+    checks = counted(passed, "check" if report.settings.strict else "core check")
+    if report.verdict == "fails":
+        return f"FAILS at the {level} level: {tally['failed']} failed, {passed} passed."
+    if report.verdict == "conforms":
+        return f"CONFORMS at the {level} level: all {checks} passed."
+    if report.verdict == "nothing-checked":
+        ran = any(result.status in ("passed", "failed") for result in report.results)
+        return "NO VERDICT: " + (
+            "only strict checks ran; add --strict." if ran else "no check ran."
+        )
+    if report.is_library:
+        return f"PASSES {checks}."
+    return f"PASSES {checks}. This is not full conformance: {'; '.join(report.gaps)}."

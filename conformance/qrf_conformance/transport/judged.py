@@ -1,0 +1,89 @@
+"""The object that checks call: `port.weighted_quantile(values, weights, 0.5)`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from qrf_conformance.core.faults import Fault, Rejected
+from qrf_conformance.core.kinds import to_float32
+from qrf_conformance.core.operation import Arguments, Operation
+from qrf_conformance.core.standard import Standard
+from qrf_conformance.transport.operations import all_operations
+from qrf_conformance.transport.port import Port
+
+
+@dataclass
+class Call:
+    """One call to the code under test, kept for the report."""
+
+    operation: Operation
+    arguments: Arguments
+    answered: bool = False
+    answer: Any = None
+    judged_wrong: bool = False
+
+
+class JudgedPort:
+    """Calls a port, judges every answer, and records the calls."""
+
+    def __init__(self, implementation: Port, *, strict: bool = False) -> None:
+        self.implementation = implementation
+        self.standard = Standard(implementation.precision, strict)
+        self.calls: list[Call] = []
+        self.refused: set[str] = set()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in all_operations():
+            raise AttributeError(f"{name} is not an operation")
+        return partial(self.judged, name)
+
+    def rounded(self, value: Any) -> Any:
+        """Floats and float arrays as the port receives them."""
+        return to_float32(value) if self.standard.precision == "float32" else value
+
+    def judged(self, name: str, /, *positional: Any, **keywords: Any) -> Any:
+        """The port's answer, once the operation's judge has accepted it."""
+        answer = self.unjudged(name, *positional, **keywords)
+        call = self.calls[-1]
+        try:
+            call.operation.assess(answer, call.arguments, self.standard)
+        except Fault:
+            call.judged_wrong = True
+            raise
+        return answer
+
+    def unjudged(self, name: str, /, *positional: Any, **keywords: Any) -> Any:
+        """The port's answer in normal form, for a check that judges it by other means."""
+        operation = all_operations()[name]
+        if len(positional) > len(operation.required):
+            raise TypeError(f"the optional arguments of {name} go by keyword")
+        arguments = dict(zip(operation.required, positional, strict=False), **keywords)
+        call = Call(operation, self.rounded(operation.read(arguments)))
+        self.calls.append(call)
+        call.answer = self.implementation.call(operation, call.arguments)
+        call.answered = True
+        return call.answer
+
+    def refuses(self, clause: str, name: str, /, *positional: Any, **keywords: Any) -> None:
+        """Raise a Fault unless the port rejects this invalid input."""
+        try:
+            answer = self.unjudged(name, *positional, **keywords)
+        except Rejected:
+            self.refused.add(name)
+            self.calls.pop()
+            return
+        del self.calls[:-1]
+        raise Fault(clause, "invalid input was answered", expected="a refusal", actual=answer)
+
+
+@contextmanager
+def under(clause: str) -> Iterator[None]:
+    """File any Fault in the block under `clause`, where the input is what tests that clause."""
+    try:
+        yield
+    except Fault as fault:
+        raise Fault(
+            clause, fault.message, expected=fault.expected, actual=fault.actual, **fault.where
+        ) from fault

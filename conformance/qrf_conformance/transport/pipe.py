@@ -1,0 +1,69 @@
+"""A port in another process, reached over the JSON-lines protocol."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from qrf_conformance.core.faults import NotChecked, PortError, TimedOut
+from qrf_conformance.core.operation import Arguments, Operation
+from qrf_conformance.transport import protocol
+from qrf_conformance.transport.child import Process
+
+T = TypeVar("T")
+
+TIMEOUT = 20.0
+
+# A port that is lost is started again, but not for ever: that bounds the time a broken one takes.
+STRIKES_FOR_TIMEOUT = 10
+MOST_STRIKES_FOR_OPERATION = 10
+MOST_STRIKES = 30
+
+
+class Piped:
+    """Starts the port at once, and again whenever a call finds it stopped."""
+
+    def __init__(self, command: Sequence[str], timeout: float, *, is_python: bool = False) -> None:
+        self.is_python = is_python
+        self._command, self._timeout = command, timeout
+        self._process: Process | None = None
+        self._strikes: Counter[str] = Counter()
+        self._requests = 0
+        self.operations, self.precision = self._start()
+
+    def call(self, operation: Operation, arguments: Arguments) -> Any:
+        if self._strikes.total() >= MOST_STRIKES:
+            raise NotChecked("the port hung, died or broke the protocol too often")
+        if self._strikes[operation.name] >= MOST_STRIKES_FOR_OPERATION:
+            raise NotChecked(f"{operation.name} hung, or died or broke the protocol too often")
+        try:
+            if self._process is None:
+                self._start()
+            self._requests += 1
+            request = {"id": self._requests, "op": operation.name}
+            line = protocol.encode({**request, "args": operation.write(arguments)})
+            reply = self._exchange(line, lambda got: protocol.read_reply(got, self._requests))
+        except PortError as error:
+            self._strikes[operation.name] += STRIKES_FOR_TIMEOUT if type(error) is TimedOut else 1
+            raise
+        return protocol.read_answer(reply, operation, arguments)
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.stop(politely=True)
+
+    def _start(self) -> protocol.Hello:
+        self._process, self._requests = Process(self._command), 0
+        return self._exchange(b"", protocol.read_hello)
+
+    def _exchange(self, request: bytes, read: Callable[[bytes], T]) -> T:
+        process = self._process
+        assert process
+        try:
+            return read(process.exchange(request, self._timeout))
+        except BaseException as error:  # Ctrl-C too: the reply would be left in the pipe
+            self._process = None
+            process.stop()
+            if isinstance(error, PortError):
+                error.log = process.log
+            raise
