@@ -9,7 +9,23 @@ import qrf_conformance
 
 ROOT = Path(qrf_conformance.__file__).parent
 # Each part may import only those before it.
-ORDER = ["core", "exact", "judges", "strategies", "auditing", "transport", "experiments", "checks", "vectors", "libraries", "audits", "running", "cli", "__main__", "__init__"]
+ORDER = [
+    "core",
+    "exact",
+    "judges",
+    "strategies",
+    "auditing",
+    "transport",
+    "vectors",
+    "experiments",
+    "checks",
+    "libraries",
+    "audits",
+    "running",
+    "cli",
+    "__main__",
+    "__init__",
+]
 
 
 def imported(path):

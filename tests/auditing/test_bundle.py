@@ -14,6 +14,7 @@ from qrf_conformance.auditing import reader
 from qrf_conformance.auditing.stages import run_stages
 from qrf_conformance.audits import audit_bundle
 from qrf_conformance.cli import main
+from qrf_conformance.libraries import profiles
 
 STORED = (
     Path(__file__).parents[1] / "data" / "bundle-version-1.json"
@@ -35,7 +36,7 @@ def edited(path, value, text=TEXT):
 
 
 def run(document):
-    return run_stages(reader.parse_bundle(document))
+    return run_stages(reader.parse_bundle(document, profiles()))
 
 
 def mapped(change, value):
@@ -229,7 +230,7 @@ VALUES = st.recursive(
 @given(st.sampled_from(PLACES), st.just(ABSENT) | st.integers(-1, 4) | st.floats() | VALUES)
 def test_any_edit_gets_a_report_or_a_message(place, value):
     try:
-        bundle = reader.parse_bundle(edited(place[1], value, place[0]))
+        bundle = reader.parse_bundle(edited(place[1], value, place[0]), profiles())
     except ValueError as error:
         message = str(error)
     else:

@@ -7,7 +7,7 @@ from mutants import Mutant, Variant
 
 
 def patched(name, clause, module, old, new):
-    return Mutant(name, clause, module=module, patch=[(old, new)])
+    return Mutant(name, clause, module=f"validation.{module}", patch=[(old, new)])
 
 
 def unpurged_inner_folds(dates, validation_dates, n_folds=2, **clock):

@@ -6,7 +6,6 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.for_each import for_each
 from qrf_conformance.checks.shared.growers import (
     TREE_CLAUSES,
@@ -22,6 +21,7 @@ from qrf_conformance.checks.shared.readers import reading_checks
 from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import Model
 from qrf_conformance.core.trees import Tree, tree_predictions

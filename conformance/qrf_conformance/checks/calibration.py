@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     assert_equal,
@@ -16,6 +15,7 @@ from qrf_conformance.checks.shared.forecasts import (
     refusals,
 )
 from qrf_conformance.core.assertions import assert_near, numbers_of
+from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import calibration as exact
 from qrf_conformance.strategies.forecasts import calibration_sets

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.growers import (
     CUT_CLAUSES,
     TREE_CLAUSES,
@@ -23,6 +22,7 @@ from qrf_conformance.checks.shared.readers import reading_checks
 from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import check
 from qrf_conformance.core.trees import Tree, tree_predictions
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF

@@ -7,7 +7,6 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     SIZES,
@@ -17,6 +16,7 @@ from qrf_conformance.checks.shared.forecasts import (
     refusals,
 )
 from qrf_conformance.core.arrays import Indices
+from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import polynomial
 from qrf_conformance.exact import dates as exact

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
+from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.experiments import qrf, qrfr
 from qrf_conformance.experiments.generators import Sample, qrf_sample, qrfr_sample

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.for_each import refuses_each
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import check
 from qrf_conformance.core.models import Model, polynomial
 from qrf_conformance.core.trees import Booster
 from qrf_conformance.exact import permutation as exact

@@ -10,9 +10,9 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.for_each import for_each, refuses_each
 from qrf_conformance.core.arrays import Flags
+from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import polynomial
 from qrf_conformance.judges.permutation import assert_permutations, loss_on

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.for_each import for_each, refuses_each
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.exact import quantiles as exact

@@ -7,7 +7,6 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks import Check, check
 from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     SIZES,
@@ -16,6 +15,7 @@ from qrf_conformance.checks.shared.forecasts import (
     fractions,
     refusals,
 )
+from qrf_conformance.core.check import Check, check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import scores as exact
 from qrf_conformance.strategies import forecasts

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     SIZES,
@@ -15,6 +14,7 @@ from qrf_conformance.checks.shared.forecasts import (
     fractions,
     refusals,
 )
+from qrf_conformance.core.check import check
 from qrf_conformance.exact import scores as exact
 from qrf_conformance.strategies import forecasts
 from qrf_conformance.transport.judged import JudgedPort, under

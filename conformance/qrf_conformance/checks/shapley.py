@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.for_each import for_each, refuses_each
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near, numbers_of
+from qrf_conformance.core.check import check
 from qrf_conformance.core.models import Model, polynomial
 from qrf_conformance.core.trees import Booster, Tree
 from qrf_conformance.exact import shapley as exact

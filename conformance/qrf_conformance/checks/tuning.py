@@ -7,7 +7,6 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks import check
 from qrf_conformance.checks.shared.forecasts import (
     SCALES,
     assert_equal,
@@ -15,6 +14,7 @@ from qrf_conformance.checks.shared.forecasts import (
     fractions,
     refusals,
 )
+from qrf_conformance.core.check import check
 from qrf_conformance.exact import tuning as exact
 from qrf_conformance.strategies.forecasts import neighbourhoods, tables
 from qrf_conformance.transport.judged import JudgedPort, under

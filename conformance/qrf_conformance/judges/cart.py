@@ -48,14 +48,6 @@ def _assert_gains(answer: Any, growth: Growth, separation: ArrayLike) -> None:
     assert_near(np.where(overflows, expected, actual), expected, tolerance, "the gain", "CART-gain")
 
 
-@operation("feature_count", {"n_features": INTEGER, "max_features": COUNT_OR_FRACTION}, INTEGER)
-def assert_feature_count(
-    answer: Any, n_features: int, max_features: float, standard: Standard = CORE
-) -> None:
-    """Judge `feature_count`."""
-    assert_near(answer, count_of(n_features, max_features), 0, "the count", "CART-feature-sampling")
-
-
 @operation(
     "cut_gains",
     {"x": VECTOR, "y": VECTOR},
@@ -137,6 +129,14 @@ def assert_best_split(
     _assert_gains(gain, growth, growth.summary.separation[0])
     cuts.assert_leaf_values(growth, exact_if_equal=False)
     cuts.assert_canonical_ties(growth)
+
+
+@operation("feature_count", {"n_features": INTEGER, "max_features": COUNT_OR_FRACTION}, INTEGER)
+def assert_feature_count(
+    answer: Any, n_features: int, max_features: float, standard: Standard = CORE
+) -> None:
+    """Judge `feature_count`."""
+    assert_near(answer, count_of(n_features, max_features), 0, "the count", "CART-feature-sampling")
 
 
 @operation("grow_forest", {"X": MATRIX, "y": VECTOR, "bags": COUNTS}, TREES, optional=GROWING)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import Check, Level
+from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.judges.quantiles import assert_weighted_quantile

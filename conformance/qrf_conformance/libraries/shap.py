@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.auditing.probes import beside
-from qrf_conformance.checks import Check
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.faults import Crashed, Fault, TimedOut
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.judges.shapley import assert_shapley_values, assert_tree_shapley_values

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from qrf_conformance.checks import (
-    Check,
     bagging,
     boosting,
     calibration,
@@ -22,6 +21,7 @@ from qrf_conformance.checks import (
     shapley,
     tuning,
 )
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.clauses import CHAPTERS
 from qrf_conformance.vectors import as_check, load_vectors
 

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from qrf_conformance.checks import Check
+from qrf_conformance.core.check import Check
 from qrf_conformance.libraries import REGISTERED, library
 from qrf_conformance.libraries.common.library import Library
 from qrf_conformance.libraries.common.model_checks import family_checks

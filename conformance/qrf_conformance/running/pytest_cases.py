@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from qrf_conformance.checks import Check
+from qrf_conformance.core.check import Check
 from qrf_conformance.running.catalogue import all_checks, select
 from qrf_conformance.running.known_failures import read_known_failures
 from qrf_conformance.running.report import Settings

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qrf_conformance.checks import Check
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.kinds import plain
 from qrf_conformance.running.runner import Result
 from qrf_conformance.transport.judged import Call

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from hypothesis.errors import HypothesisException
 
-from qrf_conformance.checks import Check
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.faults import Fault, Malformed, NotChecked, PortError, describe
 from qrf_conformance.running.search import smallest_failure
 from qrf_conformance.transport.judged import Call, JudgedPort

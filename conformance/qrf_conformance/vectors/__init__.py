@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qrf_conformance.checks import Check
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.clauses import CHAPTERS
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.kinds import identical

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from qrf_conformance.checks import Check, check
+from qrf_conformance.core.check import Check, check
 from qrf_conformance.transport.judged import JudgedPort
 from qrf_conformance.transport.operations import all_operations
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import Check, check
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import Check, check
 from qrf_conformance.transport.judged import JudgedPort
 
 SIZES = (67, 1031, 66_001)  # just past a vector width, a block, and a 16-bit index

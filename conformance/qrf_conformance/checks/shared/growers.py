@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import Body, Check, Level
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import Body, Check, Level
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.strategies import training_sets as sets

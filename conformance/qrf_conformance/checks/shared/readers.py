@@ -6,9 +6,9 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import Body, Check, Level
 from qrf_conformance.checks.shared.growers import is_double, refusing
 from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.check import Body, Check, Level
 from qrf_conformance.core.trees import Tree
 from qrf_conformance.strategies import tree_shapes as shapes
 from qrf_conformance.strategies.tree_shapes import Case

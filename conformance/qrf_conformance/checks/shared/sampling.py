@@ -6,8 +6,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import Check
 from qrf_conformance.checks.shared.growers import TREE_CLAUSES, settings
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.growth import Growth
 from qrf_conformance.judges.randomness import assert_feature_draws

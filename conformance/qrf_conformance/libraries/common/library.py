@@ -10,7 +10,7 @@ import numpy as np
 
 from qrf_conformance.auditing.bundle import Bundle
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.checks import Check, Level
+from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Crashed, NotChecked, Rejected, describe
 from qrf_conformance.libraries.common.training import Training
 

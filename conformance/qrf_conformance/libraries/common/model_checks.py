@@ -10,8 +10,8 @@ from numpy.random import Generator
 
 from qrf_conformance.auditing.bundle import STAGES
 from qrf_conformance.auditing.stages import run_stages
-from qrf_conformance.checks import Check, Level
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Fault, NotChecked, PortError
 from qrf_conformance.libraries import bundle_of
 from qrf_conformance.libraries.common.library import Family, Trait, attempt, library_check

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.auditing.bundle import SEARCH, STAGES
-from qrf_conformance.checks import Level
+from qrf_conformance.core.check import Level
 from qrf_conformance.libraries.common.library import Trait
 
 

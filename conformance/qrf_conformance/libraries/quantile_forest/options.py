@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.auditing.member_stages import snapped
-from qrf_conformance.checks import Check, Level
 from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.standard import CORE
 from qrf_conformance.judges.members import Distributions, Members

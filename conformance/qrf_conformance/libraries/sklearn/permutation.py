@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks import Check
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.check import Check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.permutation import (
     assert_permutation_importance,

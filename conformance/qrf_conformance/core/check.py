@@ -1,0 +1,50 @@
+"""A check is a named way to exercise a port."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Level = Literal["core", "strict"]
+Need = Literal["float64", "python"]
+Body = Callable[[Any, Any], None]  # (a JudgedPort, the case)
+
+
+@dataclass(frozen=True)
+class Check:
+    """`body(port, case)` raises a Fault on a wrong answer.
+
+    The case comes from `strategy`. Without one, the body runs once, on a seeded NumPy generator.
+    A check does not apply to a port that lacks something in `needs`.
+    """
+
+    id: str
+    clauses: tuple[str, ...]
+    operations: tuple[str, ...]
+    body: Body
+    level: Level = "core"
+    needs: tuple[Need, ...] = ()
+    strategy: "SearchStrategy[Any] | None" = None
+    examples: int = 1
+    chapter: str = ""
+
+
+def check(
+    id: str,
+    *,
+    clauses: Sequence[str],
+    operations: Sequence[str],
+    level: Level = "core",
+    needs: Sequence[Need] = (),
+    given: "SearchStrategy[Any] | None" = None,
+    examples: int = 40,
+) -> Callable[[Body], Check]:
+    """Declare a property `body(port, case)` over `given`, or else a seeded `body(port, rng)`."""
+
+    def declare(body: Body) -> Check:
+        count = 1 if given is None else examples
+        return Check(id, tuple(clauses), tuple(operations), body, level, tuple(needs), given, count)
+
+    return declare
