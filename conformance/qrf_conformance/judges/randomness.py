@@ -6,10 +6,12 @@ itself random it takes under 10⁴ values, so a check of up to 1,000 counts rais
 probability under 1e-9.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.core.arrays import Flags
+from qrf_conformance.core.arrays import Flags, Floats, Indices
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.cuts import gain_tolerance
 from qrf_conformance.judges.growth import Growth
@@ -28,6 +30,56 @@ def assert_frequency(count: float, trials: float, chance: float, clause: str, ev
         raise Fault(clause, message, expected=round(trials * chance, 1), actual=int(count))
 
 
+def _log_chance(bag: Floats, chances: Floats, replace: bool) -> float:
+    """The log of an upper bound on the chance of drawing just this bag."""
+
+    def log_orders(counts: Floats | Indices) -> float:
+        return math.lgamma(counts.sum() + 1) - sum(map(math.lgamma, counts + 1))
+
+    if np.ptp(chances) == 0:  # however the counts arose, all their arrangements are equally likely
+        return -log_orders(np.unique(bag, return_counts=True)[1])
+    chances, drawn = chances / chances.max(), bag > 0
+    if replace:
+        return log_orders(bag) + float(bag[drawn] @ np.log(chances[drawn] / chances.sum()))
+    if drawn.all():
+        return 0.0
+    # Each row arrives after an exponential wait, and the bag's rows all come before any other.
+    # Sum over the time at which the first other comes, in steps that can only overstate.
+    rates = chances[drawn] / chances[~drawn].sum()
+    times = np.geomspace(1e-3, 100 + 2 * len(bag), 400)
+    all_in = np.array([np.log(-np.expm1(-rates * time)).sum() for time in times])
+    return float(np.logaddexp.reduce(np.append(all_in, 0) - np.append(0, times)))
+
+
+def assert_no_repeated_bags(
+    bags: ArrayLike, chances: ArrayLike | None = None, *, replace: bool = True
+) -> None:
+    """Bags, (trees, rows), come again no more often than independent ones would (BAG-draws).
+
+    Each row is drawn in proportion to its entry in `chances`; by default all alike. Bags may
+    differ in size, and `replace` matters only where the positive chances differ.
+
+    Among B bags, each repeat of a bag of chance p multiplies the evidence by 1/(B²p). With fair
+    draws that product has a mean under e, so it passes e³⁸ with probability under 1e-16.
+    """
+    counts = np.asarray(bags)
+    odds = np.ones(counts.shape[1]) if chances is None else np.asarray(chances, dtype=np.float64)
+    trees_with: dict[bytes, list[int]] = {}
+    for tree, bag in enumerate(counts):
+        trees_with.setdefault(bag.tobytes(), []).append(tree)
+    surprise = 0.0
+    for first, *others in trees_with.values():
+        if others:
+            log_chance = _log_chance(counts[first, odds > 0] * 1.0, odds[odds > 0], replace)
+            surprise += len(others) * max(0, -log_chance - 2 * math.log(len(counts)))
+        if surprise > SURPRISE:
+            message = (
+                f"trees {first} and {others[0]} have the same bag, and only {len(trees_with)} of "
+                f"the {len(counts)} bags are distinct, which chance cannot explain"
+            )
+            raise Fault("BAG-draws", message, tree=others[0])
+
+
 def assert_uniform_draws(bags: ArrayLike, sample_weight: ArrayLike | None = None) -> None:
     """Bags of one size were drawn independently, uniformly and with replacement (BAG-draws)."""
     counts = np.asarray(bags, dtype=np.float64)
@@ -35,6 +87,7 @@ def assert_uniform_draws(bags: ArrayLike, sample_weight: ArrayLike | None = None
     if sample_weight is not None:
         rows = np.flatnonzero(sample_weight)
     counts, n_rows = counts[:, rows], len(rows)
+    assert_no_repeated_bags(counts)
     totals, size = counts.sum(axis=0), counts[0].sum()
 
     def check(count: float, trials: float, chance: float, event: str) -> None:
