@@ -10,6 +10,7 @@ import pytest
 
 import qrf_ref
 from qrf_conformance.checks import experiments
+from qrf_conformance.experiments import baselines, errata, qrfr, worked
 from qrf_conformance.experiments.command import STUDIES
 from qrf_conformance.experiments.study import run
 from qrf_conformance.running.catalogue import select
@@ -17,9 +18,19 @@ from qrf_conformance.running.runner import run_checks
 from qrf_conformance.transport.port import InProcess
 
 
+@pytest.fixture(autouse=True)
+def without_baselines(monkeypatch):
+    monkeypatch.setattr(baselines, "installed", lambda: False)  # test_baselines.py has them
+
+
 @cache
 def measured(document):
     return run(STUDIES[document], seed=0)
+
+
+def findings(document):
+    sections = STUDIES[document].findings(measured(document)).values()
+    return [finding for section in sections for finding in section] + worked.findings(document)
 
 
 @pytest.mark.parametrize(
@@ -72,9 +83,30 @@ def test_width_rises_with_x2_in_every_data_set():
     ],
 )
 def test_known_verdicts(document, label, verdict):
-    sections = STUDIES[document].findings(measured(document)).values()
-    finding = next(each for section in sections for each in section if each.label.startswith(label))
+    finding = next(each for each in findings(document) if each.label.startswith(label))
     assert finding.verdict == verdict
+
+
+@pytest.mark.parametrize("document", ["QRF", "QRFR"])
+def test_the_verdicts_and_the_errata_agree(document):
+    missed = [each for each in findings(document) if each.verdict in ("fails", "inconsistent")]
+    assert missed
+    assert [each.label for each in missed if not each.erratum] == []
+    assert not [
+        each.label for each in findings(document) if each.erratum and each.verdict == "holds"
+    ]
+    quoted = {errata.quote(document, each.erratum) for each in findings(document) if each.erratum}
+    page = (Path(__file__).parents[2] / errata.PAGE).read_text(encoding="utf-8")
+    rows = re.findall(rf"(?m)^\| {document} .*? \| (.*?) \|", page.split("## Their experiments")[1])
+    assert rows
+    assert [says for says in rows if not any(says in note for note in quoted)] == []
+
+
+def test_the_seeded_data_of_qrfr_do_not_give_its_printed_width():
+    # scikit-learn's forest gives 0.822 and 2.888; other seeds move them by about 0.005 and 0.003.
+    coverage, width, script = qrfr.own_run(with_scikit_learn=False)
+    assert (coverage.value, width.value) == pytest.approx((0.822, 2.888), abs=0.02)
+    assert script.verdict == "not run"
 
 
 @pytest.mark.parametrize("experiment", [experiments.QRF, experiments.QRFR], ids=["qrf", "qrfr"])

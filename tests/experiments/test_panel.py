@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from qrf_conformance.experiments import comparison, panel, protocols
+from qrf_conformance.experiments import application, comparison, mistakes, panel, protocols
 from qrf_conformance.experiments.ridge import Ridge
-from qrf_conformance.experiments.stopping import rounds_run
+from qrf_ref import RegressionTree
 
 
 def simulated(signal=panel.linear, loading=0.002, days=1260, assets=40):
@@ -63,10 +63,11 @@ def test_persistence_market_shock_and_overlap():
 
 
 @pytest.mark.parametrize(
-    ("protocol", "n_folds", "labelled"), [(protocols.FULL, 12, 750), (protocols.QUICK, 3, 149)]
+    ("protocol", "n_folds", "labelled"),
+    [(protocols.FULL, 12, 750), (protocols.QUICK, 3, 149), (protocols.FULL_WIDE, 16, 1002)],
 )
 def test_folds_train_only_on_labels_that_have_matured(protocol, n_folds, labelled):
-    X, y, days = simulated(assets=2).rows(protocol.stride)
+    X, y, days = simulated(days=protocol.days, assets=2).rows(protocol.stride)
     walk = protocol.walk(Ridge(), {}, X, y, days)
     assert len(walk.folds) == n_folds
     assert len(np.unique(days[~np.isnan(y + walk.predicted)])) == labelled
@@ -78,9 +79,42 @@ def test_folds_train_only_on_labels_that_have_matured(protocol, n_folds, labelle
 def test_the_label_itself_is_a_perfect_forecast(stride):
     data = simulated(days=300, assets=10)
     _, y, _ = data.rows(stride)
-    scores = comparison.scores(data, stride, y, np.zeros(len(y)))
-    assert (scores["R2"], scores["IC"]) == pytest.approx((100, 1))
-    assert scores["Sharpe 0"] > scores["Sharpe 10"] > scores["Sharpe 20"] > 10
+    scores = comparison.scores(data, stride, y, np.zeros(len(y)), -y)
+    assert (scores["R2 %"], scores["IC"], scores["IC - Ridge"]) == pytest.approx((100, 1, 2))
+    assert scores["Sharpe 0 bp"] > scores["Sharpe 10 bp"] > scores["Sharpe 20 bp"] > 10
+
+
+def test_the_sign_flips_on_day_1134_and_nothing_else_changes():
+    base, flipped = (
+        application.simulated(
+            np.random.default_rng(0), protocols.FULL_WIDE._replace(assets=2), flip
+        )
+        for flip in (False, True)
+    )
+    assert base.features.shape == (1512, 2, 46)
+    assert_array_equal(flipped.returns[:1134], base.returns[:1134])
+    signal = base.features[1133:-1, :, :3] @ [1, 0.5, 0.25]
+    assert_allclose((base.returns - flipped.returns)[1134:], 2 * 0.0004 * signal, atol=1e-15)
+
+
+def test_an_ablation_sees_only_its_columns_but_the_same_rows():
+    data = simulated(days=800, assets=2)
+    whole, part = (
+        comparison.walk(data, protocols.QUICK, "OLS", columns) for columns in (slice(None), [0, 1])
+    )
+    assert len(part.folds[0].model.slopes_) == 2
+    assert_array_equal(part.folds[0].train, whole.folds[0].train)
+
+
+def test_later_rows_move_the_cuts_through_clipping_and_binning_but_not_standardising():
+    # Only the last of 20 training rows has y = 1. Their own 95% point, 18.05, clips the cut at 18.5
+    # down to 18.025. Sixteen bins of all 40 rows put 18 and 19 together, and so do not part them.
+    X = np.concatenate([np.arange(20), [18.25], np.arange(100, 119)])[:, None]
+    y, rows = 1.0 * (X[:, 0] >= 19), np.arange(40)
+    got = mistakes.preprocessing(RegressionTree(), X, y, rows[:20], rows[20:])
+    assert (got["clipping changed"], got["clipping saving"]) == (1 / 20, 1 / 20)
+    assert got["binning changed"] > 0
+    assert (got["standardising changed"], got["standardising saving"]) == (0, 0)
 
 
 def test_ols_recovers_a_plane_whatever_the_scales():
@@ -100,4 +134,4 @@ def test_ridge_shrinks_orthogonal_slopes_by_n_over_n_plus_alpha():
     [([5, 4, 3, 2], 4), ([5, 4, 4, 6, 1], 4), ([5, 6, 4, 7, 7, 1], 5), ([1, 2, 3, 0], 3)],
 )
 def test_stopping_waits_two_rounds_for_a_lower_error(errors, rounds):
-    assert rounds_run(np.array(errors), patience=2) == rounds
+    assert mistakes.rounds_run(np.array(errors), patience=2) == rounds

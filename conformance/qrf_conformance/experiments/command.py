@@ -45,7 +45,8 @@ def main(argv: list[str]) -> int:
     for document in documents:
         study = studies[document]
         study = study._replace(data_sets=options.data_sets or study.data_sets)
-        print(f"\n== {document}: {study.title}; data sets: {study.data_sets}\n", flush=True)
+        print(f"\n== {document}: {study.title}; data sets: {study.data_sets}")
+        print(study.about, end="\n\n", flush=True)
         with _LoggedProgress(study.data_sets * len(study.parts)) as progress:
             measured = run(study, options.seed, progress.show)
         print(text.report(document, study, measured), flush=True)

@@ -59,18 +59,22 @@ def linear(q1: Floats, q2: Floats, q3: Floats) -> Floats:
 def simulate(
     rng: Generator,
     signal: Signal,
-    loading: float,
+    loading: float | Floats,
     n_days: int,
     n_assets: int,
     n_noise: int = NOISE_COLUMNS,
 ) -> Panel:
-    """A day's return is loading × the signal of the day before + beta × market + own shock."""
+    """A day's return is loading × the signal of the day before + beta × market + own shock.
+
+    loading: one number, or one for each day.
+    """
     traits = rng.normal(size=(n_days, n_assets, len(SIGNAL_NAMES) + n_noise))
     for day in range(1, n_days):  # AR(1), standard normal on every day
         traits[day] = PERSISTENCE * traits[day - 1] + np.sqrt(1 - PERSISTENCE**2) * traits[day]
     returns = rng.normal(0, MARKET_SD, (n_days, 1)) * rng.uniform(*BETAS, n_assets)
     returns += rng.normal(0, OWN_SD, returns.shape)
-    returns[1:] += loading * signal(*np.moveaxis(traits[:-1, :, SIGNAL], -1, 0))
+    loadings = np.broadcast_to(loading, n_days)[1:, None]
+    returns[1:] += loadings * signal(*np.moveaxis(traits[:-1, :, SIGNAL], -1, 0))
     return from_returns(traits, returns)
 
 

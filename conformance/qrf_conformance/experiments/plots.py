@@ -1,4 +1,4 @@
-"""The five pictures. This is the only module that needs matplotlib."""
+"""The documents' pictures. This is the only module that needs matplotlib."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qrf_conformance.experiments import panel, qrf
+import qrf_ref
+from qrf_conformance.experiments import comparison, panel, qrf, trees
 from qrf_conformance.experiments.generators import gaussian_quantiles, qrf_mean, qrf_sample, qrf_sd
 from qrf_conformance.experiments.study import Measured, stream
-from qrf_conformance.experiments.trees import MSE_UNIT
 from qrf_ref.support.arrays import Floats
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#999999"  # safe for colour-blindness
@@ -25,7 +25,12 @@ def draw(document: str, measured: Measured, seed: int, folder: Path) -> list[Pat
             "loss": lambda: loss(measured),
             "quantile-functions": lambda: quantile_functions(seed),
         },
-        "TREES": {"importance": lambda: importance(measured)},
+        "TREES": {
+            "cuts-and-variance": cuts_and_variance,
+            "rounds": lambda: rounds(measured),
+            "panels": lambda: panel_scores(measured),
+            "importance": lambda: importance(measured),
+        },
     }
     paths = []
     for name, picture in pictures.get(document, {}).items():
@@ -94,9 +99,65 @@ def quantile_functions(seed: int) -> Figure:
     return figure
 
 
+def cuts_and_variance() -> Figure:
+    """TREES §10, figure 1: the worked examples of §8.1 and §8.2."""
+    cuts = qrf_ref.cut_gains(np.arange(1, 9), [-2, -1, -1, 0, 2, 1, 3, 2])
+    figure, (gains, variance) = _canvas("One cut, and many trees: constructed examples", columns=2)
+    colours = [BLUE if gain == cuts.gain.max() else GREY for gain in cuts.gain]
+    gains.bar(cuts.threshold, cuts.gain, color=colours)
+    gains.set(
+        title="Eight stocks", xlabel="threshold", ylabel="drop in SSE, %²", xticks=cuts.threshold
+    )
+    counts = np.arange(1, 101)
+    for single, correlation, colour in ((1, 0.3, ORANGE), (1.2, 0.1, BLUE)):
+        curve = [qrf_ref.forest_variance(single, correlation, int(count)) for count in counts]
+        variance.semilogx(counts, curve, color=colour, label=f"σ² = {single}, ρ = {correlation}")
+        variance.axhline(single * correlation, linestyle="--", color=colour, lw=1)
+    variance.set(title="Down to ρσ²", xlabel="trees", ylabel="variance of their mean", ylim=0)
+    variance.legend()
+    return figure
+
+
+def rounds(measured: Measured) -> Figure:
+    """TREES §10, figure 2: the curves on which boosting's rounds are chosen."""
+    title = "Choosing rounds on simulated panels: last fold, a line for each data set"
+    figure, panels = _canvas(title, columns=2)
+    for axes, name in zip(panels, ("interaction", "interaction x5"), strict=True):
+        curves = measured[name]["last validation curve"]
+        change = 100 * (curves / curves[:, :1] - 1)
+        axes.plot(np.arange(change.shape[1]) + 1, change.T, color=BLUE, lw=1)
+        axes.plot(change.argmin(axis=1) + 1, change.min(axis=1), "o", color=ORANGE, label="chosen")
+        axes.set(title=name, xlabel="round")
+        axes.sharey(panels[0])
+    panels[0].set(ylabel="inner validation MSE, % over round 1")
+    panels[0].legend()
+    return figure
+
+
+def panel_scores(measured: Measured) -> Figure:
+    """TREES §10, figure 3: each model's IC and Sharpe ratio after costs, on the four panels."""
+    title = "Test scores on simulated panels: bars are means, dots are data sets"
+    figure, panels = _canvas(title, columns=2, height=5)
+    places, colours = np.arange(len(trees.PANELS)), (GREY, "black", GREEN, BLUE, ORANGE)
+    for axes, score in zip(panels, ("IC", "Sharpe 10 bp"), strict=True):
+        for number, (model, colour) in enumerate(zip(comparison.FITTED, colours, strict=True)):
+            values = np.array([measured[name][f"{model} {score}"] for name in trees.PANELS])
+            at = places + (number - 2) / 6
+            axes.barh(at, values.mean(axis=1), 1 / 6, color=colour, alpha=0.5, label=model)
+            axes.plot(values, at, ".", color=colour, markersize=3)
+        axes.axvline(0, color="black", lw=1)
+        axes.invert_yaxis()
+    panels[0].set_yticks(places, list(trees.PANELS))
+    panels[0].set(xlabel="IC: mean daily rank correlation")
+    panels[1].set(xlabel="yearly Sharpe ratio after 10 bp", yticks=[])
+    panels[1].legend(loc="upper right")
+    return figure
+
+
 def importance(measured: Measured) -> Figure:
+    """TREES §10, figure 4."""
     got = measured["interaction x5"]
-    mdi, rise = got["last MDI"], got["last MSE rise"] / MSE_UNIT
+    mdi, rise = got["last MDI"], got["last MSE rise"]
     title = f"A forest's importances: interaction ×5, last fold, mean of {len(mdi)} data sets"
     figure, panels = _canvas(title, columns=2, height=5.5)
     noise = [f"noise {number + 1}" for number in range(panel.NOISE_COLUMNS)]

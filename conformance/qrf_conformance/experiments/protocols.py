@@ -51,7 +51,14 @@ def _boosting(rounds: int, rates: list[float], depths: list[int], leaf: int) -> 
     }
 
 
-_LINEAR: dict[str, Grid] = {"OLS": {}, "Ridge": {"alpha": [1e1, 1e2, 1e3, 1e4, 1e5, 1e6]}}
+# TREES gives no penalties. Elastic Net's span the Lasso's, with a ridge term that is felt.
+_LINEAR: dict[str, Grid] = {
+    "OLS": {},
+    "Ridge": {"alpha": [1e1, 1e2, 1e3, 1e4, 1e5, 1e6]},
+    "Lasso": {"model__alpha": [1e-4, 3e-4, 1e-3, 3e-3]},
+    "Elastic Net": {"model__alpha": [0.1, 0.3, 1, 3], "model__l1_ratio": [1e-3]},
+    "PCA + Ridge": {"pca__n_components": [5, 15, 30], "model__alpha": [1e4, 1e6]},
+}
 
 FULL = Protocol(  # §8.5, with the grids of §13
     days=1260,
@@ -68,7 +75,8 @@ FULL = Protocol(  # §8.5, with the grids of §13
         "boosting": _boosting(300, [0.05, 0.02], [2, 3], 500),
     },
 )
-FULL_STOPPING = FULL._replace(grids={"boosting": _boosting(1000, [0.05], [3], 500)})  # §12.1
+FULL_STOPPING = FULL._replace(grids={"boosting": _boosting(1000, [0.05], [3], 500)})  # §12
+FULL_WIDE = FULL._replace(days=1512)  # §13: 16 folds
 
 # Neighbouring days have nearly the same features and share four fifths of a label, so every fifth
 # day keeps most of the information in a fifth of the rows. The leaves shrink to match.
@@ -93,4 +101,16 @@ QUICK_STOPPING = FULL._replace(
     inner_folds=1,
     validation_dates=126,
     grids={"boosting": _boosting(100, [0.05], [3], 125)},
+)
+# Many models on many columns, so it has fewer assets, folds, trees and rounds.
+QUICK_WIDE = QUICK._replace(
+    days=FULL_WIDE.days,
+    assets=20,
+    test_dates=101,
+    grids=_LINEAR
+    | {
+        "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [100]},
+        "forest": {"n_estimators": [30], "min_samples_leaf": [50]},
+        "boosting": _boosting(20, [0.1], [2], 50),
+    },
 )

@@ -77,16 +77,19 @@ def findings(measured: Measured) -> dict[str, list[Finding]]:
         return 100 * (1 - got[f"quantile forest {score}"] / got[f"{baseline} {score}"])
 
     return {
-        "Pinball loss over 19 levels (§4)": [
-            Figure(model, got[f"{model} loss"], printed) for model, printed in PRINTED_LOSS.items()
+        "Pinball loss over 19 levels; 0.381 is tried under two readings (§4)": [
+            Figure(model, got[f"{model} loss"], printed, erratum=printed)
+            for model, printed in PRINTED_LOSS.items()
         ],
         "Largest calibration error (§4)": [
-            Figure("quantile forest", error, "0.031"),
+            Figure("quantile forest", error, "0.031", erratum="0.031"),
             Figure("calibrated forest", got["calibrated forest calibration error"]),
             Figure("true quantiles", got["true quantiles calibration error"]),
         ],
         "Claims": [
-            Claim("§1 the band widens: last quarter - first", got["quantile forest widening"], 0),
+            Claim(
+                "§1 the band widens: last quarter of x - first", got["quantile forest widening"], 0
+            ),
             Claim(
                 "§4 a tie with sd from a forest: % loss saved",
                 saving("Gaussian, sd from a forest"),
@@ -95,12 +98,22 @@ def findings(measured: Measured) -> dict[str, list[Finding]]:
             ),
             Claim("§4 better than one sd: % loss saved", saving("Gaussian, one sd"), above=0),
             Claim("§5 better than one sd: % CRPS saved", saving("Gaussian, one sd", "CRPS"), 0),
-            Claim("§8 nearly 60% better than one sd", saving("Gaussian, one sd"), 50, 60),
-            Claim("§8 the calibration error is under 0.04", error, below=0.04),
-            Claim("§8 the 90% band covers about 90%", coverage, 0.88, 0.92),
+            Claim(
+                "§8 nearly 60% better than one sd: % loss saved",
+                saving("Gaussian, one sd"),
+                50,
+                60,
+                "60%",
+            ),
+            Claim("§8 the calibration error is under 0.04", error, below=0.04, erratum="0.031"),
+            Claim("§8 the 90% band covers about 90%", coverage, 0.88, 0.92, "about 90%"),
             Claim("   and once calibrated", got["calibrated forest coverage"], 0.88, 0.92),
         ],
     }
 
 
-STUDY = Study("700 training and 300 test rows, 200 trees", 30, {"QRF": measure}, findings)
+ABOUT = """\
+A quantile forest and Gaussian forecasts, on a curve whose noise grows with x. Pinball loss and CRPS
+score forecast quantiles: lower is better. The calibration error is the largest gap between a level
+and the share of targets at or below its forecast."""
+STUDY = Study("700 training and 300 test rows, 200 trees", ABOUT, 30, {"QRF": measure}, findings)

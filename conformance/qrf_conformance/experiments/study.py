@@ -12,16 +12,18 @@ from qrf_ref.support.arrays import Floats
 Measurements = dict[str, float | Floats]  # from one data set
 Series = dict[str, Floats]  # the same, with a leading axis of data sets
 Measured = dict[str, Series]  # for each part of a study
+Tables = dict[str, list[list[str]]]  # by title
 
 
 class Study(NamedTuple):
     """`parts` measure one data set each. `findings` and `tables` arrange the results by title."""
 
     title: str
+    about: str  # what a reader of the report must know first
     data_sets: int
     parts: Mapping[str, Callable[[Generator], Measurements]]
     findings: Callable[[Measured], dict[str, list[Finding]]]
-    tables: Callable[[Measured], dict[str, list[list[str]]]] = lambda measured: {}
+    tables: Callable[[Measured], Tables] = lambda measured: {}
 
 
 def run(study: Study, seed: int, progress: Callable[[str], None] = lambda label: None) -> Measured:

@@ -1,10 +1,14 @@
-"""What a document says, beside what many data sets gave, and the verdict that follows."""
+"""What a document says, beside what many data sets gave, and the verdict that follows.
+
+Where the document is at fault, `erratum` holds words that pick out its row in spec/errata.md.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from qrf_conformance.vectors import TOLERANCE, agrees
 from qrf_ref.support.arrays import Floats
 
 LIKELY, NEARLY_CERTAIN = 0.95, 0.999
@@ -16,6 +20,7 @@ class Figure(NamedTuple):
     label: str
     values: Floats
     printed: str = ""
+    erratum: str = ""
 
     @property
     def verdict(self) -> str:
@@ -40,6 +45,7 @@ class Claim(NamedTuple):
     values: Floats
     above: float = -math.inf
     below: float = math.inf
+    erratum: str = ""
 
     @property
     def printed(self) -> str:
@@ -63,7 +69,31 @@ class Claim(NamedTuple):
         return "undecided"
 
 
-Finding = Figure | Claim
+class Number(NamedTuple):
+    """A quantity that no data set moves, and the value that a document prints for it."""
+
+    label: str
+    value: float
+    printed: str = ""
+    erratum: str = ""
+
+    @property
+    def verdict(self) -> str:
+        if not self.printed:
+            return ""
+        return "holds" if agrees(self.value, self.printed, TOLERANCE, as_printed=True) else "fails"
+
+
+class NotRun(NamedTuple):
+    """A comparison with a model of scikit-learn, which is not installed."""
+
+    label: str
+    printed: str = ""
+    erratum: str = ""
+    verdict: str = "not run"
+
+
+Finding = Figure | Claim | Number | NotRun
 
 
 def spread(values: Floats) -> tuple[float, float, int]:

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from qrf_conformance.experiments import generators, panel
-from qrf_conformance.vectors import TOLERANCE, Vector, agrees
+from qrf_conformance.experiments.verdicts import Finding, Number
+from qrf_conformance.vectors import Vector
 from qrf_ref.support.arrays import Floats
 
 
@@ -76,14 +77,13 @@ def compute(vector: Vector) -> float:
     return ROUTINES[vector["routine"]](**vector["args"])
 
 
-def rows(document: str) -> list[list[str]]:
-    """Each number that the document prints, the one computed, and whether they agree as printed."""
-    table = []
+def findings(document: str) -> list[Finding]:
+    """Each number that the document prints, beside the one computed."""
+    numbers: list[Finding] = []
     for vector in load():
         source, _, section = vector["source"].partition(" ")
         if source == document and "printed" in vector:
-            value = compute(vector)
-            right = agrees(value, vector["printed"], TOLERANCE, as_printed=True)
-            label = f"{section} {vector['id']}"
-            table.append([label, vector["printed"], f"{value:.5g}", "holds" if right else "fails"])
-    return table
+            label, printed = f"{section} {vector['label']}", vector["printed"]
+            erratum = printed if vector.get("erratum") else ""
+            numbers.append(Number(label, compute(vector), printed, erratum))
+    return numbers

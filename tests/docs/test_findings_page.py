@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "conformance" / "findings"
 PAGE = (FOLDER / "README.md").read_text(encoding="utf-8")
 SECTIONS = {  # script: each finding's name and kind
