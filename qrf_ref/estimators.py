@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from qrf_ref import reference
 from qrf_ref.models import Forest
-from qrf_ref.support import arrays, inputs
+from qrf_ref.support import arithmetic, arrays, inputs
 from qrf_ref.support.arrays import Floats, Ints
 
 
@@ -40,8 +40,8 @@ class _Estimator:
         predicted = self.predict(X)  # type: ignore[attr-defined]
         y = inputs.vector(y, "y", len(predicted))
         weight = inputs.sample_weight(sample_weight, len(y))
-        weight, unit = weight / weight.max(), arrays.unit(np.abs([y, predicted]).max())
-        mean = arrays.mean(y, weight)
+        weight, unit = weight / weight.max(), arithmetic.unit([y, predicted])
+        mean = arithmetic.mean(y, weight)
         error, spread = ((weight * (y / unit - p / unit) ** 2).sum() for p in (predicted, mean))
         return float(1 - error / spread) if spread else float(error == 0)
 
@@ -144,10 +144,8 @@ class GradientBoosting(_Estimator):
     def feature_importances_(self) -> Floats:
         """Each feature's share of the drop in the residuals' SSE, over all rounds (MDI)."""
         self._require_fit()
-        stages = reference.staged_predict(self.booster_, self.X_train_)
-        residuals = self.y_train_ - np.insert(stages[:-1], 0, self.booster_.base, axis=0)
-        return reference.impurity_importance(
-            self.booster_.trees, self.X_train_, residuals, sample_weight=self.sample_weight_
+        return reference.booster_importance(
+            self.booster_, self.X_train_, self.y_train_, sample_weight=self.sample_weight_
         )
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from qrf_ref.support import arrays, inputs
 from qrf_ref.support.arrays import Floats, Ints
 
+LEAF = -1  # the feature of a node that has no cut
+
 
 class Tree(NamedTuple):
     """Five arrays with an entry for each node. Node 0 is the root.
@@ -30,7 +32,10 @@ class Forest(Sequence[Tree]):
     `children` has shape (nodes, 2); both children of a leaf are the leaf itself.
     """
 
-    def __init__(self, trees: Sequence[Tree]) -> None:
+    feature_names: Sequence[Any] | None = None
+
+    def __init__(self, trees: Sequence[Tree], feature_names: Sequence[Any] | None = None) -> None:
+        self.feature_names = feature_names
         feature, threshold, left, right, value = map(np.concatenate, zip(*trees, strict=True))
         self.sizes: Ints = np.array([len(tree.feature) for tree in trees])
         self.roots = arrays.starts(self.sizes)

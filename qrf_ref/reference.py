@@ -1,842 +1,548 @@
-"""The algorithms, in the order of the specification.
+"""The algorithms, as the source documents derive them.
 
-1. CART   2. Bagging   3. Quantile regression forests   4. Boosting
+1. CART   2. Bagging   3. Quantile regression forests   4. Gradient boosting
 5. Permutation importance   6. Shapley values
 
-A name such as CART-gain is a clause of `spec/`. Models are plain data (`Tree`, `Booster`), and
-randomness is an input: bag counts, permutations or a seed.
+Each function cites its clause of `spec/`, such as CART-gain, and its section of the documents:
+TREES (Tree-based models), QRF (Predicting the conditional return distribution with quantile
+regression forests) and QRFR (From point forecasts to interval forecasts).
 
-Nothing recurses. Many nodes, or many queries, go through each formula together, either as *runs*
-(one list after another in a flat array, beside their sizes) or as a *stack* (one list to a line,
-padded with zero weights). No sum ever crosses from one to the next, so the formulas can be read as
-if there were only one.
+Row i has features X[i], a target y[i] and a weight w[i] ≥ 0; `sample_weight` is all ones if it is
+not given. Rows, features and nodes are counted from 0. A `Tree` is five arrays with an entry for
+each node: feature, threshold, left, right and value. Node 0 is the root, and a leaf has -1 for its
+feature and both children. A `Forest` is a list of trees.
+
+Read every function as being about one node, one query or one row. The helpers from `support/` run
+it on many at once and guard it against rounding, and in real numbers do only what their names say:
+
+    checked.…(…)           the same arguments as arrays and numbers, or an error if one is invalid
+    total(v), mean(v, w)   Σv, and Σwv / Σw
+    centred(y, w)          y - mean(y, w)
+    rescaled(v), unit(v)   v, and 1. (They divide by a power of two, so that nothing overflows.)
 """
 
-import collections
-import itertools
+# ruff: noqa: I001
 import math
 import numbers
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from qrf_ref import models
-from qrf_ref.models import (
-    Bagged,
-    Booster,
-    Cuts,
-    Forest,
-    Importance,
-    Split,
-    Tree,
-    as_booster,
-    as_forest,
-    as_tree,
+from qrf_ref.models import LEAF, Bagged, Booster, Cuts, Forest, Importance, Split, Tree
+from qrf_ref.support import checked
+from qrf_ref.support.arithmetic import (
+    Sides, between, centred, mean, means_either_side, product, rescaled, sums_either_side, total,
+    unit,
 )
-from qrf_ref.support import arrays, inputs, predictors
-from qrf_ref.support.arrays import IN_CACHE, IN_MEMORY, Bools, Columns, Floats, Ints
+from qrf_ref.support.arrays import Bools, Floats, Ints, last
+from qrf_ref.support.coalitions import coalitions_without, for_each_explained_row
+from qrf_ref.support.growing import Growth
+from qrf_ref.support.inputs import Predict, RandomState, no_overflow
+from qrf_ref.support.members import FilledForest, Members, SumOverTrees, fill
+from qrf_ref.support.routing import Leaves, sums_by_node
+from qrf_ref.support.scanning import (
+    Cut, first_cut, for_each_feature, greatest, sorted_by, with_a_row_at_each_end,
+)
+from qrf_ref.support.table import Table
+from qrf_ref.support.weights import ListedWeights, Weights
 
 SLACK = 1e-12  # NUM-steps, NUM-counts: a product this close to a step has reached it
 TIE = 1e-9  # CART-ties: cuts whose scores are this close are equally good
 
 
 # 1. CART ------------------------------------------------------------------------------------------
-# Try every cut x[feature] <= threshold of a node's rows, take the one that lowers the sum of
-# squared errors (SSE) most, and do the same on each side. A leaf predicts the mean of its rows.
-# Boosting shares this code, and brings in the penalty λ (`l2`). For CART, read it as 0.
-
-# A *mass* is a pair (Σw, Σw·y). It is held as the complex number Σw + i·Σw·y, so that one running
-# sum adds up both: `.real` is the weight and `.imag` the weighted sum of targets.
-Mass = NDArray[np.complex128]
+# Try every cut "x[feature] ≤ threshold" of a node's rows, take the one that most lowers the sum of
+# squared errors, SSE = Σw(y - ȳ)², and do the same on each side. A leaf predicts ȳ = Σwy / Σw.
+# A row of weight zero is treated as if it were not there (CART-sample-weight).
 
 
-def _gain(left: Mass, right: Mass) -> Floats:
-    """CART-gain: parting two sides lowers the SSE by W_L·W_R / W · (ȳ_L - ȳ_R)²."""
-    w_left, w_right = left.real.copy(), right.real.copy()
-    gap = left.imag / w_left - right.imag / w_right
-    return w_left / (w_left + w_right) * w_right * gap**2
+def _gain(W: Sides, S: Sides) -> Floats:
+    """CART-gain, TREES §6.1: a cut lowers the SSE by W_L·W_R / (W_L + W_R) · (ȳ_L - ȳ_R)².
+
+    W is Σw and S is Σwy, on the left and on the right of the cut.
+    """
+    return W.left / (W.left + W.right) * W.right * (S.left / W.left - S.right / W.right) ** 2
+
+
+def _scan(x: Floats, y: Floats, w: Floats, min_leaf: int) -> tuple[Floats, Floats]:
+    """CART-legal-cut, TREES §5, §8.1: one feature's values in order, and the gain of each cut.
+
+    Cut c lies between sorted rows c and c + 1. It is legal if their values differ, and each side
+    has at least `min_leaf` rows, whatever they weigh. Any other cut gets a gain of -∞.
+    """
+    x, is_row, w, wy = sorted_by(x, w > 0, w, w * y)
+    n, W, S = sums_either_side(is_row), sums_either_side(w), sums_either_side(wy)
+    legal = (x[..., :-1] < x[..., 1:]) & (np.minimum(n.left, n.right) >= min_leaf)
+    gain = _gain(W, S)
+    gain[~legal] = -np.inf
+    return x, gain
+
+
+def _ties_or_beats(gain: Floats, rival: Floats | float, sse: Floats) -> Bools:
+    """CART-ties: whether √(gain / SSE) ≥ √(rival / SSE) - TIE, so that rounding decides nothing."""
+    return gain >= np.maximum(np.sqrt(rival) - TIE * np.sqrt(sse), 0) ** 2
+
+
+def _best_cut(x: Floats, y: Floats, w: Floats, min_leaf: int, needed: Floats | float = 0) -> Cut:
+    """CART-best-cut, TREES §5: the legal cut of greatest gain. x is (features, rows).
+
+    It gives the feature, and its values `low` < `high` on either side of the cut. Of tied cuts it
+    takes the first: the lowest feature, then the lowest threshold. The feature is LEAF if no cut
+    is legal, or the best falls short of the gain `needed`, which in CART is 0: any cut will do.
+    """
+    y = centred(y, w)  # this changes no gain
+    sse = total(w * y**2)
+    x, gain = for_each_feature(_scan, x, y, w, min_leaf)
+    best = greatest(gain)
+    return first_cut(x, where=_ties_or_beats(gain, best, sse) & _ties_or_beats(best, needed, sse))
 
 
 def _midpoint(low: Floats, high: Floats) -> Floats:
-    """CART-threshold: halfway, or `low` where halfway rounds up to `high`."""
+    """CART-threshold, TREES §8.1: halfway, or `low` where halfway rounds up to `high`."""
     middle = low / 2 + high / 2
     return np.where(middle < high, middle, low)
 
 
-def _scan(rank: Ints, mass: Mass, size: Ints, phantom: Mass, min_leaf: int) -> tuple[Floats, Ints]:
-    """The gain of every cut of a stack of nodes: sort, sum from each end, apply the closed form.
+def _goes_left(x: Floats, threshold: Floats) -> Bools:
+    """CART-routing, TREES §5: x is a row's value of the node's feature. Otherwise it goes right."""
+    return x <= threshold
 
-    rank (nodes, features, rows), mass (nodes, rows) -> gain (nodes, features, rows - 1) and the
-    sorted ranks. Cut c lies between sorted rows c and c + 1; its gain is -inf if it is not legal.
+
+def _grow(
+    trees: Growth, max_depth: float, min_leaf: int, k: int, best_cut: Callable[..., Cut] = _best_cut
+) -> Forest:
+    """CART-stopping, TREES §5: cut each node, then its two children, until none can be cut.
+
+    At first a tree is one open node of depth 0, which holds every row of positive weight. A node
+    is a leaf unless it is given a cut. Even a cut of zero gain is taken: it can lead to others.
     """
-    rank, order = arrays.sort_with_order(rank)
-    mass = arrays.reorder(mass, order)
-    mass[..., 0] += phantom[:, None]
-    mass[..., -1] += phantom[:, None]
-
-    # Summing from the right, instead of subtracting from the total, keeps a light side accurate.
-    right = mass[..., ::-1].cumsum(axis=-1)[..., -2::-1]
-    left = mass.cumsum(axis=-1, out=mass)[..., :-1]
-    with np.errstate(invalid="ignore"):  # a side that is all padding has no mean
-        gain = _gain(left, right)
-
-    # CART-legal-cut: between distinct values, and with enough rows on each side.
-    n_left = np.arange(1, rank.shape[-1])
-    roomy = np.minimum(n_left, size[:, None] - n_left) >= min_leaf
-    legal = (rank[..., :-1] < rank[..., 1:]) & roomy[:, None]
-    gain[~legal] = -np.inf
-    return gain, rank
+    for node in trees.open_nodes():
+        node.value = node.weighted_mean_of_y()  # CART-leaf-value, TREES §6.1
+        node.stop_searching_if(node.depth == max_depth)
+        node.stop_searching_if(node.least_y == node.greatest_y)
+        node.stop_searching_if(node.n_rows < 2 * min_leaf)
+        # CART-feature-sampling, TREES §5: draw k features, and k others only if those give no cut.
+        for features in node.shuffled_features(at_a_time=k):
+            cut = node.search(partial(best_cut, min_leaf=min_leaf), among=features)
+            node.set_cut(cut.feature, threshold=_midpoint(cut.low, cut.high))
+            node.stop_searching_if(node.feature != LEAF)
+        node.open_children_if_cut(parting_rows_by=_goes_left)
+    return trees.as_forest()
 
 
-class _Nodes(NamedTuple):
-    """Nodes ready to be scanned. `row` and `mass` are runs; the rest have one entry to a node."""
-
-    size: Ints
-    row: Ints
-    mass: Mass  # with y measured from the node's centre, in units of its scale
-    value: Floats  # what the node predicts as a leaf
-    mixed: Bools  # whether its targets differ
-    scale: Floats
-    sse: Floats
-    phantom: Mass  # what λ adds to each side of a cut; 0 in CART
-    penalty: Floats  # what λ takes from the gain of every cut; 0 in CART
-
-
-def _nodes(y: Floats, row: Ints, weight: Floats, size: Ints, l2: float = 0.0) -> _Nodes:
-    """Summarise each node, and centre and scale its targets (NUM-scale).
-
-    CART-leaf-value, BST-leaf-value: value = Σwy / (Σw + λ), the weighted mean when λ = 0.
-    BST-gain: λ acts as a phantom row of weight λ and target 0 on each side of the cut. The gain is
-    then CART's closed form, less a penalty G²λ / ((H + λ)(H + 2λ)), where G = Σwy and H = Σw.
-    """
-    first, target = arrays.starts(size), y.take(row)
-    least, most = np.minimum.reduceat(target, first), np.maximum.reduceat(target, first)
-    total, scale = np.add.reduceat(weight, first), arrays.unit(np.maximum(-least, most))
-    target /= scale.repeat(size)
-    mean = (np.add.reduceat(weight * target, first) / total).clip(least / scale, most / scale)
-    value = mean * scale * (total / (total + l2))
-
-    # Measure from the heaviest row first, or the rounding of the mean could outweigh light rows.
-    pivot = arrays.heaviest(target, size, weight)
-    target -= pivot.repeat(size)
-    centre = (np.add.reduceat(weight * target, first) - 2 * l2 * pivot) / (total + 2 * l2)
-    centred, zero = target - centre.repeat(size), -pivot - centre
-
-    mass = weight.astype(np.complex128)
-    mass.imag = weight * centred
-    sse = np.add.reduceat(mass.imag * centred, first) + 2 * l2 * zero**2
-    phantom: Mass = l2 + 1j * l2 * zero
-    penalty = l2 * (value / scale) ** 2 * ((total + l2) / (total + 2 * l2))
-    return _Nodes(size, row, mass, value, least < most, scale, sse, phantom, penalty)
-
-
-def _all_cuts(
-    columns: Columns, nodes: _Nodes, stack: Ints, features: Ints, min_leaf: int
-) -> tuple[Floats, Ints]:
-    """Lay out the nodes named in `stack`, and `_scan` each along its own line of `features`."""
-    size, phantom = nodes.size[stack], nodes.phantom[stack]
-    entry = arrays.ranges(arrays.starts(nodes.size)[stack], size)
-    row = arrays.padded(nodes.row.take(entry), size, columns.padding)
-    mass = arrays.padded(nodes.mass.take(entry), size, 0)
-    gain = np.empty((*features.shape, row.shape[1] - 1))
-    rank = np.empty((*features.shape, row.shape[1]), np.intp)
-    for part in arrays.chunks(features.shape[1], row.size, IN_CACHE // 2):
-        unsorted = arrays.at(columns.rank, features[:, part, None], row[:, None])
-        gain[:, part], rank[:, part] = _scan(unsorted, mass, size, phantom, min_leaf)
-    return gain, rank
-
-
-def _best_cuts(
-    columns: Columns, nodes: _Nodes, stack: Ints, features: Ints, min_leaf: int
-) -> tuple[Ints, Floats, Floats]:
-    """CART-best-cut: each node's feature, threshold and scaled gain; feature -1 for no cut."""
-    gain, rank = _all_cuts(columns, nodes, stack, features, min_leaf)
-    best = gain.max(axis=(1, 2))
-
-    # CART-ties: a cut scores √(gain / SSE). Of those within TIE of the best score, take the
-    # first: the lowest feature, then the lowest threshold.
-    root, margin = np.sqrt(np.maximum(best, 0)), TIE * np.sqrt(nodes.sse[stack])
-    tied = gain >= np.maximum(root - margin, 0)[:, None, None] ** 2
-    node = np.arange(len(stack))
-    column, cut = np.divmod(tied.reshape(len(stack), -1).argmax(axis=1), gain.shape[-1])
-    low, high = columns.values[rank[node, column, [cut, cut + 1]]]
-
-    # CART-stopping: any legal cut will do, even at zero gain. BST-gain: unless it loses under λ.
-    taken = (best >= 0) & (root + margin >= np.sqrt(nodes.penalty[stack]))
-    feature = np.where(taken, features[node, column], -1)
-    return feature, _midpoint(low, high), gain[node, column, cut]
-
-
-def _weighted_rows(
-    X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[Floats, Floats, Floats, float]:
-    """CART-sample-weight: drop rows of weight zero. Gives X, y, weight / unit, and that unit."""
-    X, y, weight = inputs.training_set(X, y, sample_weight)
-    keep, unit = weight > 0, float(arrays.unit(weight.max()))
-    return X[keep], y[keep], weight[keep] / unit, unit
+def _leaves(forest: Forest, X: Floats | Table) -> Leaves:
+    """CART-routing, TREES §5: the leaf that each row reaches in each tree, from the root down."""
+    return Leaves(forest, X, at_each_node=_goes_left)
 
 
 def cut_gains(
     x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, min_samples_leaf: int = 1
 ) -> Cuts:
-    """Every legal cut of one feature, with its gain and two means (CART-gain, CART-legal-cut).
-
-    x, y, sample_weight (rows,) -> threshold, gain, left_value and right_value, each (cuts,).
-    """
-    X, y, weight, unit = _weighted_rows(inputs.vector(x, "x"), y, sample_weight)
-    min_leaf = inputs.integer(min_samples_leaf, "min_samples_leaf", 1)
-    order = X[:, 0].argsort(kind="stable")
-    x, y, weight = X[order, 0], y[order], weight[order]
-    node, only = _nodes(y, np.arange(len(y)), weight, np.array([len(y)])), np.array([0])
-    gain = _all_cuts(arrays.ranked(x[:, None]), node, only, only[None], min_leaf)[0].ravel()
-    cut = np.flatnonzero(gain >= 0)
-    return Cuts(
-        _midpoint(x[cut], x[cut + 1]),
-        arrays.product(gain[cut], node.scale, node.scale, unit),
-        arrays.running_mean(y, weight)[cut],
-        arrays.running_mean(y[::-1], weight[::-1])[::-1][cut + 1],
-    )
+    """CART-gain, TREES §8.1: the threshold, gain and two means of each legal cut of one feature."""
+    x, y, w = checked.rows_of_one_feature(x, y, sample_weight)
+    min_leaf = checked.min_leaf(min_samples_leaf)
+    x, y, w = (v[np.argsort(x, kind="stable")] for v in (x, y, w))
+    _, gain = _scan(x, centred(rescaled(y), rescaled(w)), rescaled(w), min_leaf)
+    legal, threshold, y_mean = gain >= 0, _midpoint(x[:-1], x[1:]), means_either_side(y, w)
+    gain = product(gain, unit(y), unit(y), unit(w))
+    return Cuts(threshold[legal], gain[legal], y_mean.left[legal], y_mean.right[legal])
 
 
 def best_split(
     X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, min_samples_leaf: int = 1
 ) -> Split | None:
-    """The legal cut of greatest gain, or None if no cut is legal (CART-best-cut, CART-ties).
-
-    X (rows, features); y, sample_weight (rows,) -> feature, threshold, gain and the two means.
-    """
-    X, y, weight, unit = _weighted_rows(X, y, sample_weight)
-    min_leaf = inputs.integer(min_samples_leaf, "min_samples_leaf", 1)
-    if len(y) == 1:
+    """CART-best-cut, TREES P01: the best cut with its gain and two means; None if none is legal."""
+    X, y, w = checked.rows_of_positive_weight(X, y, sample_weight)
+    x, min_leaf = np.transpose(X), checked.min_leaf(min_samples_leaf)
+    feature, low, high = _best_cut(x, rescaled(y), rescaled(w), min_leaf)
+    if feature == LEAF:
         return None
-    node, only = _nodes(y, np.arange(len(y)), weight, np.array([len(y)])), np.array([0])
-    features = np.arange(X.shape[1])[None]
-    (feature,), (threshold,), gain = _best_cuts(arrays.ranked(X), node, only, features, min_leaf)
-    if feature < 0:
-        return None
-    sides = X[:, feature] <= threshold, X[:, feature] > threshold
-    left, right = (arrays.mean(y[side], weight[side]) for side in sides)
-    gain = arrays.product(gain, node.scale, node.scale, unit)
-    return Split(int(feature), float(threshold), gain.item(), left, right)
+    cuts = cut_gains(x[feature], y, sample_weight=w)
+    c = cuts.threshold == _midpoint(low, high)
+    return Split(int(feature), *(column[c].item() for column in cuts))
 
 
-def _count(value: float, total: int, name: str) -> int:
-    """NUM-counts: an integer is the count itself; a fraction is rounded down, but not to 0."""
-    if isinstance(value, numbers.Integral):
-        return inputs.integer(value, name, 1)
-    return max(1, min(total, math.floor(inputs.fraction(value, name) * total * (1 + SLACK))))
+def _count(amount: float, n: int) -> int:
+    """NUM-counts: an integer is the count itself; a fraction of n is rounded down, but not to 0."""
+    if isinstance(amount, numbers.Integral):
+        return int(amount)
+    return max(1, min(n, math.floor(amount * n * (1 + SLACK))))
 
 
 def feature_count(n_features: int, max_features: float | str | None) -> int:
-    """How many features a node draws (CART-feature-sampling, NUM-counts).
-
-    `max_features` is a count, a fraction, "sqrt", "log2", or None for all of them.
-    """
-    n_features = inputs.integer(n_features, "n_features", 1)
-    if isinstance(max_features, str):
-        named = {"sqrt": math.isqrt(n_features), "log2": max(1, n_features.bit_length() - 1)}
-        return named[inputs.choice(max_features, "max_features", named)]
-    count = n_features if max_features is None else _count(max_features, n_features, "max_features")
-    if count > n_features:
-        raise ValueError(f"max_features is {count}, but there are only {n_features} features")
-    return count
-
-
-class _Rules(NamedTuple):
-    """What limits the growth of a tree."""
-
-    max_depth: float
-    min_leaf: int
-    n_drawn: int  # features drawn at a node
-    l2: float = 0.0
-
-
-def _choose_cuts(
-    columns: Columns, nodes: _Nodes, tree: Ints, rules: _Rules, streams: list[np.random.Generator]
-) -> tuple[Ints, Floats]:
-    """The feature and threshold that part each node; the feature is -1 where it stays a leaf.
-
-    CART-feature-sampling: a node shuffles the features with its own tree's random stream, and tries
-    them `n_drawn` at a time until it finds a legal cut.
-    """
-    feature, threshold = np.full(len(tree), -1), np.zeros(len(tree))
-    # CART-stopping: equal targets, or no legal cut. No gain is ever too small.
-    uncut = np.flatnonzero(nodes.mixed & (nodes.size >= 2 * rules.min_leaf))
-    untried = np.arange(columns.X.shape[1])[None].repeat(len(uncut), axis=0)
-    for stream, own in zip(streams, arrays.groups(tree[uncut]), strict=False):
-        stream.permuted(untried[own], axis=1, out=untried[own])
-    while untried.size:
-        drawn = np.sort(untried[:, : rules.n_drawn])
-        for lines in arrays.stacks(nodes.size[uncut] * rules.n_drawn, IN_CACHE // 2):
-            stack = uncut[lines]
-            cuts = _best_cuts(columns, nodes, stack, drawn[lines], rules.min_leaf)
-            feature[stack], threshold[stack], _ = cuts
-        failed = feature[uncut] < 0
-        uncut, untried = uncut[failed], untried[failed, rules.n_drawn :]
-    return feature, threshold
-
-
-def _grow(
-    columns: Columns, y: Floats, weights: Floats, rules: _Rules, seeds: Sequence[int] = ()
-) -> list[Tree]:
-    """Grow one tree for each line of `weights` (trees, rows), all of them a depth at a time."""
-    sampling = rules.n_drawn < columns.X.shape[1]
-    streams = [np.random.default_rng(seed) for seed in seeds if sampling]
-    # At first each tree is one node, which holds the rows of positive weight.
-    held = np.flatnonzero(weights > 0)
-    row, weight = held % len(y), weights.take(held)
-    tree, size = np.arange(len(weights)), np.count_nonzero(weights > 0, axis=1)
-    grown = []
-    for depth in itertools.count():
-        nodes = _nodes(y, row, weight, size, rules.l2)
-        feature, threshold = np.full(len(size), -1), np.zeros(len(size))
-        if depth < rules.max_depth:  # CART-stopping
-            feature, threshold = _choose_cuts(columns, nodes, tree, rules, streams)
-        grown.append((tree, feature, threshold, nodes.value))
-        parted = feature >= 0
-        if not parted.any():
-            break
-
-        # The rows of the k-th parted node go to nodes 2k and 2k + 1 of the next depth.
-        goes_on, size = parted.repeat(size), size[parted]
-        row, weight = row[goes_on], weight[goes_on]
-        x = arrays.at(columns.X, row, feature[parted].repeat(size))
-        child = 2 * np.arange(len(size)).repeat(size) + (x > threshold[parted].repeat(size))
-        child, order = arrays.sort_with_order(child)
-        row, weight = row.take(order), weight.take(order)
-        tree, size = tree[parted].repeat(2), np.bincount(child)
-    return models.linked(*map(np.concatenate, zip(*grown, strict=True)))
+    """CART-feature-sampling, TREES §5: k, the number of the p features that a node draws."""
+    p, amount = checked.max_features(n_features, max_features)
+    if isinstance(amount, str):  # both are rounded down
+        return {"sqrt": math.isqrt(p), "log2": max(1, p.bit_length() - 1)}[amount]
+    return p if amount is None else _count(amount, p)
 
 
 def grow_tree(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    max_depth: int | None = None,
-    min_samples_leaf: int = 1,
-    max_features: float | str | None = 1.0,
-    seed: int = 0,
+    X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None,
+    max_depth: int | None = None, min_samples_leaf: int = 1,
+    max_features: float | str | None = 1.0, seed: int = 0,
 ) -> Tree:
-    """A regression tree: take the best cut, then do the same on each side (CART-stopping).
-
-    X (rows, features); y, sample_weight (rows,). It is a forest of one, whose bag is every row.
-    """
-    X = inputs.matrix(X)
+    """CART-stopping, TREES §5: a regression tree. It is a forest of one, whose bag is every row."""
+    every_row = np.ones((1, checked.n_rows(X)))
     return grow_forest(
-        X,
-        y,
-        np.ones((1, len(X))),
-        sample_weight=sample_weight,
-        max_depth=max_depth,
-        min_samples_leaf=min_samples_leaf,
-        max_features=max_features,
-        seed=seed,
+        X, y, every_row, sample_weight=sample_weight, max_depth=max_depth,
+        min_samples_leaf=min_samples_leaf, max_features=max_features, seed=seed,
     )[0]
 
 
-def _walk(forest: Forest, roots: Ints, X: Floats) -> Ints:
-    """CART-routing: from each root, a row goes left if x <= threshold. Gives (roots, rows)."""
-    node = roots.repeat(len(X))
-    row = np.tile(np.arange(len(X)) * X.shape[1], len(roots))  # where the row starts in flat X
-    leaf, walking = np.empty_like(node), np.arange(len(node))
-    while len(node):
-        feature = forest.feature.take(node)
-        if 2 * np.count_nonzero(feature >= 0) > len(node):
-            goes_right = X.take(row + feature) > forest.threshold.take(node)
-            node = forest.children.take(2 * node + goes_right)
-        else:  # rows that reach a leaf step on the spot until half have, then leave together
-            leaf[walking] = node
-            on = np.flatnonzero(feature >= 0)
-            node, row, walking = node[on], row[on], walking[on]
-    return leaf.reshape(len(roots), len(X))
-
-
-def _leaves(forest: Forest, X: Floats, which: slice = slice(None)) -> Ints:
-    """The leaf that each row reaches in each tree, numbered through the forest: (rows, trees)."""
-    roots = forest.roots[which]
-    leaves = np.empty((len(X), len(roots)), np.intp)
-    for rows in arrays.chunks(len(X), 8, IN_CACHE):
-        for trees in arrays.chunks(len(roots), rows.stop - rows.start, IN_CACHE):
-            leaves[rows, trees] = _walk(forest, roots[trees], X[rows]).T
-    return leaves
-
-
-def _leaves_in_chunks(forest: Forest, X: Floats) -> Iterator[tuple[slice, Ints]]:
-    """`_leaves`, for as many rows at a time as fit in bounded memory."""
-    for rows in arrays.chunks(len(X), len(forest), IN_MEMORY):
-        yield rows, _leaves(forest, X[rows])
-
-
 def apply_forest(trees: Sequence[Tree], X: ArrayLike) -> Ints:
-    """The node at which each row leaves each tree (CART-routing). X -> (rows, trees)."""
-    forest = as_forest(trees)
-    return _leaves(forest, forest.rows(X)) - forest.roots
+    """CART-routing, TREES §5: the number of each row's leaf in each tree, (rows, trees)."""
+    return _leaves(*checked.forest_and_rows(trees, X)).node_numbers()
 
 
 def apply_tree(tree: Tree, X: ArrayLike) -> Ints:
-    """The leaf that each row reaches (CART-routing). X (rows, features) -> (rows,)."""
-    return apply_forest([as_tree(tree)], X)[:, 0]
+    """CART-routing, TREES §5: the number of the leaf that each row reaches."""
+    return apply_forest([checked.tree(tree)], X)[:, 0]
 
 
 def predict_tree(tree: Tree, X: ArrayLike) -> Floats:
-    """The value of the leaf that each row reaches (CART-prediction). X -> (rows,)."""
-    return as_tree(tree).value[apply_tree(tree, X)]
+    """CART-prediction, TREES §5: the value of the leaf that each row reaches."""
+    return checked.tree(tree).value[apply_tree(tree, X)]
+
+
+def _shares_of_gain(
+    forest: Forest, X: Floats | Table, targets: Iterable[Floats], weights: Iterable[Floats]
+) -> Floats:
+    """CART-importance, TREES §5: add up the gains of all the cuts on each feature; scale to sum 1.
+
+    Each tree has its own targets and weights. All shares are 0 if only rounding was gained.
+    """
+    gain, sse = np.zeros(X.shape[1]), 0.0
+    leaves = _leaves(forest, X).tree_by_tree()
+    for tree, leaf, y, w in zip(forest, leaves, targets, weights, strict=False):
+        y = centred(y, w)
+        W, S = sums_by_node(tree, leaf, w, w * y)  # over the rows that pass through each node
+        cut = (tree.feature != LEAF) & (W[tree.left] > 0) & (W[tree.right] > 0)
+        L, R = tree.left[cut], tree.right[cut]
+        np.add.at(gain, tree.feature[cut], _gain(Sides(W[L], W[R]), Sides(S[L], S[R])))
+        sse += np.sum(w * y**2)
+    return gain / gain.sum() if gain.sum() > TIE**2 * sse else np.zeros_like(gain)
 
 
 def impurity_importance(
-    trees: Sequence[Tree],
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    bags: ArrayLike | None = None,
+    trees: Sequence[Tree], X: ArrayLike, y: ArrayLike, *, bags: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> Floats:
-    """Each feature's share of the gain of all cuts on the training data (CART-importance).
+    """CART-importance, TREES §5: each feature's share of the gain on the training data (MDI).
 
-    X (rows, features); bags (trees, rows); y (rows,), or (trees, rows) where each tree had its own
-    targets, as in boosting -> (features,). All zeros if nothing was gained.
+    In tree b, row i weighs bags[b, i] · w[i]; `bags` is all ones if it is not given. y may be
+    (trees, rows), if each tree had targets of its own.
     """
-    forest = as_forest(trees)
-    X = forest.rows(X)
-    shape = (len(forest), len(X))
-    y = inputs.floats(y, "y")
-    y = np.broadcast_to(y if y.shape == shape else inputs.vector(y, "y", len(X)), shape)
-    weights = _bag_weights(np.ones(shape) if bags is None else bags, sample_weight, *shape)
-    entry = np.flatnonzero(weights)
-    whole = _nodes(y.ravel(), entry, weights.take(entry), np.array([len(entry)]))
-
-    # A leaf's mass is that of its rows; any other node's is the sum of its children's.
-    mass = np.zeros(len(forest.feature), np.complex128)
-    np.add.at(mass, _leaves(forest, X).T.take(entry), whole.mass)
-    gain = np.zeros(X.shape[1])
-    for cuts in reversed(list(forest.cuts_by_depth())):
-        left, right = mass[forest.children[cuts].T]
-        mass[cuts] = left + right
-        both = (left.real > 0) & (right.real > 0)  # a cut with an empty side gains nothing
-        np.add.at(gain, forest.feature[cuts[both]], _gain(left[both], right[both]))
-    return gain / gain.sum() if gain.sum() > TIE**2 * whole.sse[0] else np.zeros_like(gain)
+    forest, X = checked.forest_and_rows(trees, X)
+    targets, bags, w = checked.targets_of_each_tree(y, bags, sample_weight, len(forest), len(X))
+    return _shares_of_gain(forest, X, rescaled(targets), bags * rescaled(w))
 
 
 # 2. Bagging ---------------------------------------------------------------------------------------
 # Each tree is grown on its own bag of rows, drawn with replacement; the forest predicts their mean.
+# bags[b, i] is the number of times that tree b drew row i.
 
 
 def bag_size(n_rows: int, max_samples: float | None) -> int:
-    """How many rows a tree draws: a count, a fraction, or None for `n_rows` (BAG-size)."""
-    n_rows = inputs.integer(n_rows, "n_rows", 1)
-    return n_rows if max_samples is None else _count(max_samples, n_rows, "max_samples")
+    """BAG-size, TREES §5: how many draws a bag has: a count, a fraction, or by default `n_rows`."""
+    n, amount = checked.max_samples(n_rows, max_samples)
+    return n if amount is None else _count(amount, n)
 
 
 def bag_counts(draws: ArrayLike, n_rows: int) -> Ints:
-    """How often each row was drawn (BAG-counts). draws (trees, bag size) -> (trees, rows)."""
-    draws = inputs.index_table(draws, "draws", inputs.integer(n_rows, "n_rows", 1))
-    inputs.table_size(len(draws) * n_rows, "the number of trees × n_rows")
-    return np.array([np.bincount(bag, minlength=n_rows) for bag in draws])
+    """BAG-counts, QRF §3: from the rows that each tree drew, how often it drew each row."""
+    return np.array([np.bincount(bag, minlength=n_rows) for bag in checked.draws(draws, n_rows)])
 
 
 def draw_bags(
-    n_rows: int,
-    n_estimators: int,
-    *,
-    max_samples: float | None = None,
-    sample_weight: ArrayLike | None = None,
-    seed: int = 0,
+    n_rows: int, n_estimators: int, *, max_samples: float | None = None,
+    sample_weight: ArrayLike | None = None, seed: int = 0,
 ) -> Ints:
-    """Counts of uniform draws, with replacement, among the rows of positive weight (BAG-draws)."""
-    n_rows = inputs.integer(n_rows, "n_rows", 1)
-    n_trees = inputs.n_estimators(n_estimators)
-    inputs.table_size(n_trees * n_rows, "n_estimators × rows")
-    rows = np.flatnonzero(inputs.sample_weight(sample_weight, n_rows))
-    size = bag_size(len(rows), max_samples)
-    inputs.table_size(n_trees * size, "n_estimators × max_samples")
-    stream = np.random.default_rng(inputs.integer(seed, "seed"))
-    return bag_counts(stream.choice(rows, (n_trees, size)), n_rows)
-
-
-def _bag_weights(
-    bags: ArrayLike, sample_weight: ArrayLike | None, n_trees: int | None, n_rows: int
-) -> Floats:
-    """BAG-growth: a row weighs its bag count times its sample weight, in a convenient unit."""
-    weight = inputs.sample_weight(sample_weight, n_rows)
-    weights: Floats = inputs.bags(bags, n_trees, n_rows) * (weight / arrays.unit(weight.max()))
-    if not weights.any(axis=1).all():
-        raise ValueError(f"bags[{weights.any(axis=1).argmin()}] holds no row of positive weight")
-    return weights
+    """BAG-draws, QRF §3: draw uniformly, with replacement, among the rows of positive weight."""
+    B, w = checked.trees_and_weights(n_estimators, sample_weight, n_rows)
+    rows = np.flatnonzero(w > 0)
+    shape = checked.shape_of_draws(B, bag_size(len(rows), max_samples))
+    return bag_counts(np.random.default_rng(checked.seed(seed)).choice(rows, shape), n_rows)
 
 
 def grow_forest(
-    X: ArrayLike,
-    y: ArrayLike,
-    bags: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    max_depth: int | None = None,
-    min_samples_leaf: int = 1,
-    max_features: float | str | None = 1.0,
-    seed: int | Sequence[int] = 0,
+    X: ArrayLike, y: ArrayLike, bags: ArrayLike, *, sample_weight: ArrayLike | None = None,
+    max_depth: int | None = None, min_samples_leaf: int = 1,
+    max_features: float | str | None = 1.0, seed: int | Sequence[int] = 0,
 ) -> Forest:
-    """One tree for each bag, grown with the bag's counts as weights (BAG-growth).
+    """BAG-growth, QRF §3: tree b is the CART tree in which row i weighs bags[b, i] · w[i].
 
-    X (rows, features); bags (trees, rows). `seed`, one for all or one for each tree, drives the
-    feature draws alone.
+    So a row drawn three times weighs three times as much, but is one row to `min_samples_leaf`.
+    `seed`, one for all or one for each tree, drives only the shuffling of features.
     """
-    X, y, weight = inputs.training_set(X, y, sample_weight)
-    weights = _bag_weights(bags, weight, None, len(X))
-    n_drawn = feature_count(X.shape[1], max_features)
-    rules = _Rules(*inputs.limits(max_depth, min_samples_leaf), n_drawn)
-    columns, seeds = arrays.ranked(X), inputs.tree_seeds(seed, len(weights))
-    trees = []
-    cost = len(X) * (X.shape[1] + 16)  # a tree's working arrays, roughly
-    for block in arrays.chunks(len(weights), cost, IN_MEMORY):
-        trees += _grow(columns, y, weights[block], rules, seeds[block])
-    return Forest(trees)
+    X, y, w = checked.training_set(X, y, sample_weight)
+    weights = checked.bags_to_grow(bags, w) * rescaled(w)
+    k = feature_count(X.shape[1], max_features)
+    max_depth_, min_leaf = checked.limits(max_depth, min_samples_leaf)
+    return _grow(Growth(X, y, weights, seed), max_depth_, min_leaf, k)
 
 
 def random_forest(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    n_estimators: int = 100,
-    max_samples: float | None = None,
-    sample_weight: ArrayLike | None = None,
-    max_depth: int | None = None,
-    min_samples_leaf: int = 1,
-    max_features: float | str | None = 1.0,
-    seed: int = 0,
+    X: ArrayLike, y: ArrayLike, *, n_estimators: int = 100, max_samples: float | None = None,
+    sample_weight: ArrayLike | None = None, max_depth: int | None = None,
+    min_samples_leaf: int = 1, max_features: float | str | None = 1.0, seed: int = 0,
 ) -> Bagged:
-    """Draw the bags, then grow a tree on each (BAG-draws, BAG-growth)."""
-    X, y, weight = inputs.training_set(X, y, sample_weight)
-    bags = draw_bags(len(X), n_estimators, max_samples=max_samples, sample_weight=weight, seed=seed)
+    """BAG-draws, BAG-growth, TREES §5: draw the bags, then grow a tree on each."""
+    n, w = checked.n_rows(X), sample_weight
+    bags = draw_bags(n, n_estimators, max_samples=max_samples, sample_weight=w, seed=seed)
     trees = grow_forest(
-        X,
-        y,
-        bags,
-        sample_weight=weight,
-        max_depth=max_depth,
-        min_samples_leaf=min_samples_leaf,
-        max_features=max_features,
-        seed=seed,
+        X, y, bags, sample_weight=w, max_depth=max_depth, min_samples_leaf=min_samples_leaf,
+        max_features=max_features, seed=seed,
     )
     return Bagged(trees, bags)
 
 
 def forest_mean(trees: Sequence[Tree], X: ArrayLike) -> Floats:
-    """The mean of the trees' predictions (BAG-mean). X (rows, features) -> (rows,)."""
-    forest = as_forest(trees)
-    chunks = _leaves_in_chunks(forest, forest.rows(X))
-    return np.concatenate([arrays.line_means(forest.value.take(leaves)) for _, leaves in chunks])
+    """BAG-mean, TREES §5: the mean over the trees of the value of the row's leaf."""
+    forest, X = checked.forest_and_rows(trees, X)
+    return _leaves(forest, X).for_each_row(lambda leaves: mean(forest.value[leaves]))
 
 
 def out_of_bag_mean(trees: Sequence[Tree], X: ArrayLike, bags: ArrayLike) -> Floats:
-    """For each training row, the mean of the trees that did not draw it (BAG-out-of-bag-mean).
+    """BAG-out-of-bag-mean: each training row's mean of the trees that did not draw it, or NaN."""
+    forest, X = checked.forest_and_rows(trees, X)
+    drew = checked.bags(bags, len(forest), len(X)).T > 0  # drew[i, b]: tree b drew row i
 
-    X (rows, features), bags (trees, rows) -> (rows,); NaN where every tree drew the row.
-    """
-    forest = as_forest(trees)
-    X = forest.rows(X)
-    unseen = inputs.bags(bags, len(forest), len(X)).T == 0
-    mean = np.full(len(X), np.nan)
-    for rows, leaves in _leaves_in_chunks(forest, X):
-        votes = unseen[rows].sum(axis=1)
-        mean[rows][votes > 0] = arrays.means(forest.value[leaves[unseen[rows]]], votes[votes > 0])
-    return mean
+    def answer(leaves: Ints, i: Ints) -> Floats:
+        return mean(forest.value[leaves], where=~drew[i])
+
+    return _leaves(forest, X).for_each_numbered_row(answer)
 
 
 def forest_variance(variance: float, correlation: float, n_trees: float) -> float:
-    """The variance of a mean of B trees, ρσ² + (1 - ρ)σ²/B (BAG-variance). B may be infinite."""
-    variance = inputs.number(variance, "variance", 0)
-    correlation = inputs.number(correlation, "correlation", 0, 1)
-    if not (isinstance(n_trees, float) and n_trees == math.inf):
-        n_trees = inputs.number(n_trees, "n_trees", 1)
-        if not n_trees.is_integer():
-            raise ValueError(f"n_trees must be a whole number or infinity, not {n_trees}")
-    return correlation * variance + (1 - correlation) * variance / n_trees
+    """BAG-variance, TREES §6.2: the mean of B trees has variance ρσ² + (1 - ρ)σ²/B. B may be ∞."""
+    sigma2, rho, B = checked.variance_terms(variance, correlation, n_trees)
+    return rho * sigma2 + (1 - rho) * sigma2 / B
 
 
 # 3. Quantile regression forests -------------------------------------------------------------------
 # A training row weighs on a query as far as the two share leaves. Under those weights the training
-# targets are the query's predicted distribution, and any quantile can be read from it.
+# targets are the query's predicted distribution, and any quantile can be read from it. For a query,
+#
+#     m[b, i] = membership[b, i] if training row i reaches the query's leaf in tree b, else 0.
+#
+# `membership` is all ones if it is not given: every training row counts once, in the bag or not
+# (QRF §3). Give `bags` to count in-bag rows with their copies, or `bags == 0` for out-of-bag rows.
 
 
-def _inverse_cdf(y: Floats, weight: Floats, levels: Floats) -> Floats:
-    """Quantiles of a stack of sorted values, none of weight zero but the padding: (lines, levels).
+def _weights(m: Members, combine: str) -> SumOverTrees:
+    """The weight wᵢ of each training row for one query, up to a constant factor.
 
-    QNT-inverse-cdf, NUM-steps: the first value whose cumulative weight reaches
-    level·total·(1 - SLACK). QNT-end-levels: level 1 is the last value, however light.
+    QNT-average, QRF §3:    wᵢ = Σ_b m[b, i] / M_b, where M_b = Σᵢ m[b, i]. Trees count equally.
+    QNT-pooled, QRFR §3.1:  wᵢ = Σ_b m[b, i]. A fuller leaf counts for more.
     """
-    cumulative = arrays.running_sum(weight)  # NUM-running-sum
-    place = arrays.search(cumulative, cumulative[:, -1:] * (levels * (1 - SLACK)))
-    if 1 in levels:
-        place[:, levels == 1] = np.count_nonzero(weight, axis=1, keepdims=True) - 1
-    return arrays.reorder(y, place)
+    if combine == "average":
+        M = m.sum_over_rows()
+        m = m / np.where(M > 0, M, 1)  # QNT-empty-leaf: a leaf with no member adds nothing
+    return m.sum_over_trees()
+
+
+def _inverse_cdf(y: Floats, w: Weights, tau: Floats) -> Floats:
+    """QNT-inverse-cdf, QRF §3: Q(τ) = min {yᵢ : wᵢ > 0 and w₀ + … + wᵢ ≥ τ·Σw}, for ascending y.
+
+    `w.first_to_reach(a)` is the first i with wᵢ > 0 and w₀ + … + wᵢ ≥ a, or else the last with
+    wᵢ > 0. So level 0 is the least value of positive weight, and level 1 the greatest, however
+    light they are (QNT-end-levels). A level on a step gives the value at that step (NUM-steps).
+    """
+    needed = np.where(tau < 1, w.total * (tau * (1 - SLACK)), np.inf)
+    return y[w.first_to_reach(needed)]
+
+
+def _linear(y: Floats, copies: Weights, tau: Floats) -> Floats:
+    """QNT-linear, QRFR §3.1: write out the copies of ascending y as z₀ ≤ … ≤ z_(N-1); interpolate.
+
+    Q(τ) lies between z_⌊h⌋ and z_⌈h⌉ at h = τ·(N - 1), and z_k is the (k + 1)-th copy.
+    """
+    h = tau * (copies.total - 1)
+    low, high = y[copies.first_to_reach(np.array([np.floor(h) + 1, np.ceil(h) + 1]))]
+    return between(low, high, share=h % 1)
+
+
+def _quantiles(filled: FilledForest, m: Members, tau: Floats) -> Floats:
+    """QRF §2: one query's quantiles, or NaN if none of its leaves has a member (QNT-empty-leaf)."""
+    w = _weights(m, filled.combine)
+    quantile = _linear if filled.method == "linear" else _inverse_cdf
+    return np.where(w.total > 0, quantile(filled.y, w, tau), np.nan)
 
 
 def weighted_quantile(values: ArrayLike, weights: ArrayLike, quantiles: ArrayLike) -> Any:
-    """The least value at which the cumulative weight reaches each level (QNT-inverse-cdf).
-
-    values, weights (n,) -> a number for one level, or (levels,) in the order asked (QNT-levels).
-    """
-    values = inputs.vector(values, "values")
-    weights, levels = inputs.weights(weights, "weights", len(values)), inputs.levels(quantiles)
-    values, weights = values[weights > 0], weights[weights > 0]
-    order = values.argsort()
-    weights = np.maximum(weights / arrays.unit(weights.max()), math.ulp(0))  # scaled, never to zero
-    result = _inverse_cdf(values[None, order], weights[None, order], levels.ravel())
-    return result.reshape(levels.shape)[()]
-
-
-class FilledForest(NamedTuple):
-    """A forest whose leaves hold training rows. `member` and `weight` are runs, one to a node."""
-
-    trees: Forest
-    row: Ints  # the training rows in order of their targets
-    y: Floats  # the targets in that order
-    first: Ints  # where each node's run begins
-    size: Ints
-    member: Ints  # a place in `row` and `y`
-    weight: Floats
-    combine: str
-    method: str
+    """QNT-inverse-cdf, QRF §3: a number for one level, or one for each level asked (QNT-levels)."""
+    y, w, tau = checked.weighted_values(values, weights, quantiles)
+    order = np.argsort(y)
+    return _inverse_cdf(y[order], ListedWeights(w[order]), tau)[()]
 
 
 def fill_leaves(
-    trees: Sequence[Tree],
-    X_train: ArrayLike,
-    y: ArrayLike,
-    *,
-    membership: ArrayLike | None = None,
-    combine: str = "average",
-    method: str = "inverse_cdf",
+    trees: Sequence[Tree], X_train: ArrayLike, y: ArrayLike, *, membership: ArrayLike | None = None,
+    combine: str = "average", method: str = "inverse_cdf",
 ) -> FilledForest:
-    """Put each training row of positive membership in the leaf that it reaches (QNT-membership).
+    """QNT-membership, QRFR §2.2: note which training rows reach each leaf, in ascending order of y.
 
-    membership (trees, rows): all ones by default; `bags` keeps in-bag rows with their copies, and
-    `bags == 0` out-of-bag rows. `combine` is "average" (QNT-average) or "pooled" (QNT-pooled);
-    `method` is "inverse_cdf" or, for pooled whole copies, "linear" (QNT-linear).
+    `combine` is "average" or "pooled". `method` is "inverse_cdf" or, for pooled copies, "linear".
     """
-    forest = as_forest(trees)
-    X = forest.rows(X_train, "X_train")
-    y = inputs.vector(y, "y", len(X))
-    membership = inputs.membership(membership, len(forest), len(X))
-    inputs.quantile_convention(combine, method, membership)
-    unit = 1.0 if method == "linear" else arrays.unit(membership.max())
-    row = y.argsort(kind="stable")
-    members, weights, sizes = [], [], []
-    for tree, leaf in enumerate((_leaves(forest, X[row]) - forest.roots).T):
-        weight = membership[tree, row]
-        member = np.flatnonzero(weight)
-        leaf, order = arrays.sort_with_order(leaf[member])
-        members.append(member[order])
-        weights.append(weight[members[-1]] / unit)
-        sizes.append(np.bincount(leaf, minlength=forest.sizes[tree]))
-    # Node -1 stands for no leaf at all, and has no members.
-    size = np.append(np.concatenate(sizes), 0)
-    member, weight = np.concatenate(members), np.concatenate(weights)
-    first = arrays.starts(size)
-    return FilledForest(forest, row, y[row], first, size, member, weight, combine, method)
-
-
-def _weights(
-    filled: FilledForest, leaves: Ints, without: Ints | None = None
-) -> tuple[Ints, Ints, Floats]:
-    """Each query's positive weights, not yet scaled to sum to 1, in order of query and target.
-
-    leaves (queries, trees) -> query, member, weight. `without` is a member for each to leave out.
-    """
-    size, n = filled.size[leaves], len(filled.y)
-    entry = arrays.ranges(filled.first[leaves].ravel(), size.ravel())
-    member, weight, count = filled.member.take(entry), filled.weight.take(entry), size.sum(axis=1)
-    if without is not None:
-        weight[member == without.repeat(count)] = 0
-    if filled.combine == "average":  # QNT-average: every leaf weighs 1, however many it holds
-        size = size[size > 0]
-        total = np.add.reduceat(weight, arrays.starts(size))
-        weight /= np.where(total > 0, total, 1).repeat(size)  # QNT-empty-leaf: it adds nothing
-    pair = np.arange(0, len(leaves) * n, n).repeat(count) + member
-    pair, weight = arrays.sum_by_key(pair, weight, len(leaves) * n)  # the sum over the trees
-    query = pair // n
-    return query, pair - query * n, weight
-
-
-def _linear(y: Floats, copies: Floats, levels: Floats) -> Floats:
-    """QNT-linear: with their copies, N sorted values stand at 0..N - 1; read at level·(N - 1)."""
-    cumulative = copies.cumsum(axis=1)
-    position = (cumulative[:, -1:] - 1) * levels
-    low = arrays.reorder(y, arrays.search(cumulative, np.floor(position) + 1))
-    high = arrays.reorder(y, arrays.search(cumulative, np.ceil(position) + 1))
-    return arrays.between(low, high, position % 1)
-
-
-def _quantiles(
-    filled: FilledForest, leaves: Ints, levels: Floats, without: Ints | None = None
-) -> Floats:
-    """Quantiles of the targets under each query's weights; NaN where no row has any weight."""
-    result = np.full((len(leaves), len(levels)), np.nan)
-    costs = filled.size[leaves].sum(axis=1) + len(levels) + len(filled.trees)
-    for stack in arrays.stacks(costs, IN_CACHE):
-        own = None if without is None else without[stack]
-        query, member, weight = _weights(filled, leaves[stack], own)
-        size = np.bincount(query, minlength=len(stack))
-        stack, size = stack[size > 0], size[size > 0]
-        y, weight = arrays.padded(filled.y[member], size, 0), arrays.padded(weight, size, 0)
-        read = _linear if filled.method == "linear" else _inverse_cdf
-        result[stack] = read(y, weight, levels)
-    return result
+    forest, X = checked.forest_and_rows(trees, X_train, "X_train")
+    y, membership = checked.members(y, membership, combine, method, len(forest), len(X))
+    return fill(forest, _leaves(forest, X).tree_by_tree(), y, membership, combine, method)
 
 
 def predict_weights(filled: FilledForest, X: ArrayLike) -> Floats:
-    """The weight of each training row for each query (QNT-average, QNT-pooled).
+    """QNT-average, QRF §3: (queries, training rows) weights. A line sums to 1, or is all NaN."""
 
-    X (queries, features) -> (queries, rows). A line sums to 1, or is NaN (QNT-empty-leaf).
-    """
-    X = filled.trees.rows(X)
-    inputs.table_size(len(X) * len(filled.y), "the number of rows in X × training rows")
-    weights, leaves = np.zeros((len(X), len(filled.y))), _leaves(filled.trees, X)
-    for stack in arrays.stacks(filled.size[leaves].sum(axis=1) + 1, IN_CACHE):
-        query, member, weight = _weights(filled, leaves[stack])
-        weights[stack[query], filled.row[member]] = weight
-    with np.errstate(invalid="ignore"):
-        weights /= weights.sum(axis=1, keepdims=True)
-    return weights
+    def answer(leaves: Ints) -> Floats:
+        w = _weights(filled.members_of(leaves), filled.combine).by_training_row()
+        return w / np.where(total(w) > 0, total(w), np.nan)
+
+    X = checked.queries_to_weigh(filled, X)
+    return _leaves(filled.trees, X).for_each_row(answer, shape=filled.y.shape)
 
 
 def predict_quantiles(filled: FilledForest, X: ArrayLike, quantiles: ArrayLike) -> Floats:
-    """Weighted quantiles of the training targets, under each query's weights (QNT-inverse-cdf).
+    """QNT-levels, QRF §3: (queries, levels) quantiles, or (queries,) if one number was given."""
+    X, tau = checked.queries(filled, X), checked.levels(quantiles)
 
-    X (queries, features) -> (queries,) for one level, or (queries, levels) (QNT-levels).
-    """
-    X, levels = filled.trees.rows(X), inputs.levels(quantiles)
-    result = np.empty((len(X), levels.size))
-    for rows, leaves in _leaves_in_chunks(filled.trees, X):
-        distinct, place = arrays.distinct_lines(leaves)  # the same leaves give the same answer
-        result[rows] = _quantiles(filled, distinct, levels.ravel())[place]
-    return result.reshape(len(X), *levels.shape)
+    def answer(leaves: Ints) -> Floats:
+        return _quantiles(filled, filled.members_of(leaves), tau)
+
+    return _leaves(filled.trees, X).for_each_distinct_row(answer, shape=tau.shape)
 
 
 def predict_out_of_bag(
     filled: FilledForest, X_train: ArrayLike, bags: ArrayLike, quantiles: ArrayLike
 ) -> Floats:
-    """Quantiles for each training row from the trees that did not draw it (QNT-out-of-bag).
+    """QNT-out-of-bag: query each row i that filled the leaves as if the forest had never seen it.
 
-    The row itself is left out of its leaves. A row with no neighbour left gets NaN.
+    Before anything is summed, set m[b, :] = 0 in each tree that drew the row, and m[:, i] = 0.
     """
-    X, levels = filled.trees.rows(X_train, "X_train"), inputs.levels(quantiles)
-    inputs.vector(X[:, 0], "X_train", len(filled.y))  # as many rows as filled the leaves
-    drawn = inputs.bags(bags, len(filled.trees), len(X)).T > 0
-    itself = filled.row.argsort()  # each training row as a member
-    result = np.empty((len(X), levels.size))
-    for rows, leaves in _leaves_in_chunks(filled.trees, X):
-        leaves[drawn[rows]] = -1  # no leaf
-        result[rows] = _quantiles(filled, leaves, levels.ravel(), itself[rows])
-    return result.reshape(len(X), *levels.shape)
+    X, tau = checked.training_rows(filled, X_train), checked.levels(quantiles)
+    drew = checked.bags(bags, len(filled.trees), len(X)).T > 0  # drew[i, b]: tree b drew row i
+
+    def answer(leaves: Ints, i: Ints) -> Floats:
+        m = filled.members_of(leaves).without_trees(drew[i]).without_row(i)
+        return _quantiles(filled, m, tau)
+
+    return _leaves(filled.trees, X).for_each_numbered_row(answer, shape=tau.shape)
 
 
 def leaf_weights(
-    trees: Sequence[Tree],
-    X_train: ArrayLike,
-    X: ArrayLike,
-    *,
-    membership: ArrayLike | None = None,
+    trees: Sequence[Tree], X_train: ArrayLike, X: ArrayLike, *, membership: ArrayLike | None = None,
     combine: str = "average",
 ) -> Floats:
-    """`fill_leaves`, then `predict_weights` (QNT-membership, QNT-average, QNT-pooled)."""
-    X_train, X = inputs.matching_tables(X_train, "X_train", X, "X")
+    """QNT-average, QNT-pooled, QRF §3: `fill_leaves`, then `predict_weights`."""
+    X_train, X = checked.training_rows_and_queries(X_train, X)
     y = np.zeros(len(X_train))  # the weights do not depend on the targets
     filled = fill_leaves(trees, X_train, y, membership=membership, combine=combine)
     return predict_weights(filled, X)
 
 
 def forest_quantiles(
-    trees: Sequence[Tree],
-    X_train: ArrayLike,
-    y: ArrayLike,
-    X: ArrayLike,
-    quantiles: ArrayLike,
-    *,
-    membership: ArrayLike | None = None,
-    combine: str = "average",
-    method: str = "inverse_cdf",
+    trees: Sequence[Tree], X_train: ArrayLike, y: ArrayLike, X: ArrayLike, quantiles: ArrayLike, *,
+    membership: ArrayLike | None = None, combine: str = "average", method: str = "inverse_cdf",
 ) -> Floats:
-    """`fill_leaves`, then `predict_quantiles` (QNT-inverse-cdf, QNT-linear)."""
-    X_train, X = inputs.matching_tables(X_train, "X_train", X, "X")
+    """QNT-inverse-cdf, QNT-linear, QRF §3: `fill_leaves`, then `predict_quantiles`."""
+    X_train, X = checked.training_rows_and_queries(X_train, X)
     filled = fill_leaves(trees, X_train, y, membership=membership, combine=combine, method=method)
     return predict_quantiles(filled, X, quantiles)
 
 
 def out_of_bag_quantiles(
-    trees: Sequence[Tree],
-    X_train: ArrayLike,
-    y: ArrayLike,
-    bags: ArrayLike,
-    quantiles: ArrayLike,
-    *,
-    membership: ArrayLike | None = None,
-    combine: str = "average",
-    method: str = "inverse_cdf",
+    trees: Sequence[Tree], X_train: ArrayLike, y: ArrayLike, bags: ArrayLike, quantiles: ArrayLike,
+    *, membership: ArrayLike | None = None, combine: str = "average", method: str = "inverse_cdf",
 ) -> Floats:
-    """`fill_leaves`, then `predict_out_of_bag` (QNT-out-of-bag)."""
+    """QNT-out-of-bag: `fill_leaves`, then `predict_out_of_bag`."""
     filled = fill_leaves(trees, X_train, y, membership=membership, combine=combine, method=method)
     return predict_out_of_bag(filled, X_train, bags, quantiles)
 
 
 # 4. Gradient boosting -----------------------------------------------------------------------------
-# Under squared loss the negative gradient is the residual, so each round fits what is still wrong.
+# Under the loss ½(y - F)² the negative gradient is the residual r = y - F, so each round fits a
+# small tree to what is still wrong. A penalty λ·value² on each leaf shrinks the values, and makes
+# some cuts not worth taking. Over a node's rows, G = Σwr and H = Σw. (TREES sums gradients, so its
+# G has the other sign.)
+
+
+def _penalised_cut(x: Floats, r: Floats, w: Floats, min_leaf: int, l2: float) -> Cut:
+    """BST-gain: the legal cut of greatest gain, unless that is negative. With λ = `l2`,
+
+        gain = G_L²/(H_L + λ) + G_R²/(H_R + λ) - G²/(H + λ).
+
+    Those terms can nearly cancel, so an equal form is used. Give each side of the cut one more
+    row, of residual 0 and weight λ. Then the gain is CART's, less a cost that all cuts share.
+    """
+    G, H = total(w * r), total(w)
+    cost = G / (H + l2) * G * (l2 / (H + 2 * l2))
+    x, r, w = with_a_row_at_each_end(x, r, w, target=0, weight=l2)  # the ends of every feature
+    return _best_cut(x, r, w, min_leaf + 1, needed=cost)  # + 1 for that row
+
+
+def _penalised_values(tree: Tree, leaf: Ints, r: Floats, w: Floats, l2: float) -> Floats:
+    """BST-leaf-value, TREES §6.3: G / (H + λ), the value that minimises Σw(r - v)² + λv²."""
+    G, H = sums_by_node(tree, leaf, w * rescaled(r), w)
+    return product(G / (H + l2), unit(r))
 
 
 def boost(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    n_estimators: int = 100,
-    learning_rate: float = 0.1,
-    max_depth: int | None = 1,
-    min_samples_leaf: int = 1,
+    X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None, n_estimators: int = 100,
+    learning_rate: float = 0.1, max_depth: int | None = 1, min_samples_leaf: int = 1,
     l2_regularization: float = 0.0,
 ) -> Booster:
-    """Start from the mean (BST-start), then fit tree after tree to the residuals (BST-residuals).
+    """BST-start, BST-residuals, TREES §6.3: F₀ = ȳ, then Fₘ = Fₘ₋₁ + ν·hₘ, where tree hₘ fits r.
 
-    BST-leaf-value: a leaf adds learning_rate · G / (H + λ), with G = Σw·residual and H = Σw.
-    BST-gain: a cut gains G_L²/(H_L + λ) + G_R²/(H_R + λ) - G²/(H + λ).
+    The booster holds F₀ and the trees ν·hₘ. Nothing is random. With λ = 0, hₘ is a CART tree.
     """
-    X, y, weight, unit = _weighted_rows(X, y, sample_weight)
-    rounds = inputs.n_estimators(n_estimators)
-    rate = inputs.positive(learning_rate, "learning_rate")
-    l2 = inputs.number(l2_regularization, "l2_regularization", 0, unit * inputs.WEIGHT_RANGE)
-    rules = _Rules(*inputs.limits(max_depth, min_samples_leaf), X.shape[1], l2 / unit)
-    columns, base, trees = arrays.ranked(X), arrays.mean(y, weight), []
-    with inputs.no_overflow("the residuals overflow: y or learning_rate is too large"):
-        residual = y - base
+    X, y, w = checked.rows_of_positive_weight(X, y, sample_weight)
+    rounds, nu, l2 = checked.boosting(n_estimators, learning_rate, l2_regularization, w)
+    max_depth_, min_leaf = checked.limits(max_depth, min_samples_leaf)
+    w, l2 = rescaled(w), l2 / unit(w)
+    best_cut = partial(_penalised_cut, l2=l2) if l2 > 0 else _best_cut
+    base, trees = float(mean(y, w)), []
+    with no_overflow("the residuals overflow: y or learning_rate is too large"):
+        r = y - base
         for _ in range(rounds):
-            (tree,) = _grow(columns, residual, weight[None], rules)
-            trees.append(tree._replace(value=rate * tree.value))
-            residual = residual - trees[-1].value[_leaves(Forest([tree]), X)[:, 0]]
-    return Booster(base, Forest(trees))
+            (h,) = grown = _grow(Growth(X, r, w), max_depth_, min_leaf, X.shape[1], best_cut)
+            (leaf,) = _leaves(grown, X).tree_by_tree()
+            value = _penalised_values(h, leaf, r, w, l2) if l2 > 0 else h.value
+            trees.append(h._replace(value=nu * value))
+            r = r - nu * value[leaf]
+    return Booster(base, Forest(trees, X.feature_names))
 
 
 def stages(booster: Booster, X: ArrayLike) -> Iterator[Floats]:
-    """The prediction after each round in turn: the base plus the trees so far (BST-staged)."""
-    base, trees = as_booster(booster)
-    forest = as_forest(trees)
-    X = forest.rows(X)
-    total = np.zeros(len(X))
-    for rounds in arrays.chunks(len(forest), len(X), IN_CACHE):
-        for step in forest.value.take(_leaves(forest, X, rounds).T):
-            total += step
-            yield base + total
+    """BST-staged, TREES §6.3: F₁, F₂, … in turn, where Fₘ is the base plus the first m trees."""
+    base, forest, X = checked.booster_and_rows(booster, X)
+    so_far = np.zeros(len(X))
+    for step in _leaves(forest, X).values_tree_by_tree():
+        so_far += step
+        yield base + so_far
 
 
 def staged_predict(booster: Booster, X: ArrayLike) -> Floats:
-    """The prediction after every round (BST-staged). X (rows, features) -> (rounds, rows)."""
+    """BST-staged, TREES §6.4: the prediction after every round, (rounds, rows)."""
     return np.array(list(stages(booster, X)))
 
 
 def predict_booster(booster: Booster, X: ArrayLike) -> Floats:
-    """The prediction after the last round (BST-staged). X (rows, features) -> (rows,)."""
-    return collections.deque(stages(booster, X), maxlen=1).pop()
+    """BST-staged, TREES §6.3: the prediction after the last round."""
+    return last(stages(booster, X))
+
+
+def booster_importance(
+    booster: Booster, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> Floats:
+    """CART-importance, TREES §5: as for a forest, with y - Fₘ₋₁ as the targets of round m."""
+    X, y, w = checked.rows_of_positive_weight(X, y, sample_weight)
+    base, forest, _ = checked.booster_and_rows(booster, X)
+    predictions = chain([np.full(len(y), base)], stages(booster, X))  # F₀, F₁, …
+    one = unit([y, predict_booster(booster, X)])
+    return _shares_of_gain(forest, X, ((y - F) / one for F in predictions), repeat(rescaled(w)))
 
 
 # 5. Permutation importance ------------------------------------------------------------------------
@@ -852,133 +558,98 @@ LOSSES: dict[str, Loss] = {  # PRM-loss
 def draw_permutations(
     n_rows: int, n_repeats: int, *, dates: ArrayLike | None = None, seed: int = 0
 ) -> Ints:
-    """Uniform permutations, each row staying within its date (PRM-within-date, PRM-repeats).
+    """PRM-within-date, TREES §5: (repeats, rows) uniform permutations that keep each row's date.
 
-    dates (rows,) -> (repeats, rows).
+    Without `dates`, all rows share one date.
     """
-    n_rows = inputs.integer(n_rows, "n_rows", 1)
-    n_repeats = inputs.integer(n_repeats, "n_repeats", 1)
-    inputs.table_size(n_repeats * n_rows, "n_repeats × rows")
-    date = np.zeros(n_rows, np.intp) if dates is None else inputs.date_codes(dates, n_rows)
-    stream = np.random.default_rng(inputs.integer(seed, "seed"))
-    shuffled = stream.permuted(np.tile(np.arange(n_rows), (n_repeats, 1)), axis=1)
-    # Grouped by date, the shuffled rows take the places of the rows in their own order.
-    permutations = np.empty_like(shuffled)
-    _, order = arrays.sort_with_order(date[shuffled])
-    permutations[:, date.argsort(kind="stable")] = arrays.reorder(shuffled, order)
+    n, repeats, date = checked.permutations_to_draw(n_rows, n_repeats, dates)
+    stream = np.random.default_rng(checked.seed(seed))
+    permutations = stream.permuted(np.tile(np.arange(n), (repeats, 1)), axis=1)
+    # The rows of each date, in their shuffled order, take that date's places.
+    by_date = np.take_along_axis(permutations, np.argsort(date[permutations], kind="stable"), 1)
+    permutations[:, np.argsort(date, kind="stable")] = by_date
     return permutations
 
 
 def permuted_predictions(
-    predict: inputs.Predict, X: ArrayLike, groups: Sequence[Any] | None, permutations: Ints
+    predict: Predict, X: ArrayLike, groups: Sequence[Any] | None, permutations: Ints
 ) -> Iterator[Floats]:
-    """Predictions for X as given, then for each group under each permutation (PRM-groups)."""
-    f, table = predictors.for_shuffling(predict, X)
-    groups = predictors.column_groups(groups, X, table.shape[1])
-    yield f(table)
+    """PRM-groups, TREES §5: f(X), then f(X′) for each group of columns and each permutation π.
+
+    In X′, row i takes the group's columns from row π[i], and keeps the others. By default each
+    column is a group.
+    """
+    f, X, groups = checked.model_to_shuffle(predict, X, groups)
+    yield f(X)
     for group in groups:
-        shuffled = table.copy()
+        shuffled = X.copy()
         for permutation in permutations:
-            shuffled[:, group] = table[permutation[:, None], group]
+            shuffled[:, group] = X[np.ix_(permutation, group)]
             yield f(shuffled)
 
 
 def permutation_importance(
-    predict: inputs.Predict,
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    groups: Sequence[Any] | None = None,
-    dates: ArrayLike | None = None,
-    permutations: ArrayLike | None = None,
-    n_repeats: int = 5,
-    loss: str | Loss = "mse",
-    random_state: inputs.RandomState = None,
+    predict: Predict, X: ArrayLike, y: ArrayLike, *, groups: Sequence[Any] | None = None,
+    dates: ArrayLike | None = None, permutations: ArrayLike | None = None, n_repeats: int = 5,
+    loss: str | Loss = "mse", random_state: RandomState = None,
 ) -> Importance:
-    """How far the loss rises when some columns are shuffled (PRM-importance).
+    """PRM-importance, TREES §5: loss(y, f(X′)) - loss(y, f(X)), for each group and each repeat.
 
-    The columns of a group move together (PRM-groups); by default each column is a group. In repeat
-    r, row i takes its values from row `permutations[r, i]`; without `permutations`, `n_repeats` are
-    drawn. A column that `predict` never reads scores exactly 0 (PRM-unread).
+    Each permutation is a repeat (PRM-repeats); if none is given, `n_repeats` are drawn. A column
+    that `predict` never reads scores exactly 0 (PRM-unread).
     """
-    y = inputs.vector(y, "y", predictors.shape(X)[0])
-    measure = loss if callable(loss) else LOSSES[inputs.choice(loss, "loss", LOSSES)]
+    y, loss = checked.targets_of(X, y), checked.loss(loss, LOSSES)
     if permutations is None:
-        seed = inputs.seed(random_state)
+        seed = checked.seed_from(random_state)
         permutations = draw_permutations(len(y), n_repeats, dates=dates, seed=seed)
-    permutations = inputs.permutations(permutations, len(y), dates)
-    losses = []
-    for predicted in permuted_predictions(predict, X, groups, permutations):
-        with np.errstate(over="ignore"):
-            losses.append(inputs.number(measure(y.copy(), predicted), "the loss"))
-    return Importance(losses[0], np.reshape(losses[1:], (-1, len(permutations))) - losses[0])
+    permutations = checked.permutations(permutations, len(y), dates)
+    baseline, *losses = (loss(y, f) for f in permuted_predictions(predict, X, groups, permutations))
+    return Importance(baseline, np.reshape(losses, (-1, len(permutations))) - baseline)
 
 
 # 6. Shapley values --------------------------------------------------------------------------------
-# Reveal a row's features one by one. A feature's value is how far it moves the expected prediction,
-# averaged over every order of revealing them.
+# Reveal a row's p features one by one. A feature's value is how far it moves the expected
+# prediction, averaged over every order of revealing them. v(S) is that expectation when the set S
+# is known. Each function takes X (rows, p) and a background (any, p), and gives (rows, p).
 
 
-def _shapley(worth: Callable[[Ints, Bools], Floats], X: Floats, background: Floats) -> Floats:
-    """SHP-formula: φ_j = Σ over S without j of |S|!(p - |S| - 1)!/p! · (v(S ∪ {j}) - v(S)).
+def _shapley(v: Floats, p: int) -> Floats:
+    """SHP-formula, TREES §6.6: φ_j = Σ |S|!(p - |S| - 1)!/p! · (v(S ∪ {j}) - v(S)), over S ∌ j."""
+    factorial = math.factorial
+    share = np.array([factorial(s) * factorial(p - s - 1) / factorial(p) for s in range(p)])
+    phi = []
+    with no_overflow("the results of predict are too far apart for float64"):
+        for j in range(p):
+            S, S_and_j, size_of_S = coalitions_without(j, p)
+            phi.append(total(share[size_of_S] * (v[..., S_and_j] - v[..., S])))
+    return np.concatenate(phi, axis=-1)
 
-    `worth(row, known)` is v(S), for a row of X and a line of flags each. Bit j of the number S says
-    whether feature j is in the coalition.
+
+def shapley_values(predict: Predict, X: ArrayLike, background: ArrayLike) -> Floats:
+    """SHP-interventional, TREES §5: v(S) = E f(x_S, X_rest), with the rest from the background.
+
+    That is the mean prediction over the background rows, once their features in S are set to the
+    row's. The values of a row add up to its prediction less the background's mean (SHP-axioms).
     """
-    p = X.shape[1]
-    coalitions, bits = np.arange(2**p), 1 << np.arange(p)
-    size = np.count_nonzero([coalitions & bit > 0 for bit in bits], axis=0)
-    share = np.array([1 / (p * math.comb(p - 1, known)) for known in range(p)])
-    phi = np.empty(X.shape)
-    for rows in arrays.chunks(len(X), 2**p, IN_MEMORY):
-        v = np.empty((rows.stop - rows.start, 2**p))
-        for part in arrays.chunks(v.size, background.size, IN_MEMORY // 8):
-            row, S = np.divmod(np.arange(part.start, part.stop), 2**p)
-            v[row, S] = worth(rows.start + row, (S[:, None] & bits) > 0)
-        for j, bit in enumerate(bits):
-            S = coalitions[coalitions & bit == 0]
-            with inputs.no_overflow("the results of predict are too far apart for float64"):
-                phi[rows, j] = (share[size[S]] * (v[:, S | bit] - v[:, S])).sum(axis=1)
-    return phi
+    f, X, background = checked.model_to_explain(predict, X, background)
+
+    def v(i: Ints, in_S: Bools) -> Floats:
+        return mean(f(np.where(in_S, X[i], background), labelled_as=i))
+
+    return for_each_explained_row(_shapley, v, X, background)
 
 
-def shapley_values(predict: inputs.Predict, X: ArrayLike, background: ArrayLike) -> Floats:
-    """Interventional Shapley values (SHP-interventional, SHP-axioms).
+def conditional_shapley_values(predict: Predict, X: ArrayLike, background: ArrayLike) -> Floats:
+    """SHP-conditional, TREES §5: v(S) = E[f(X) | X_S = x_S], under the background's distribution.
 
-    v(S) is the mean prediction over the background rows, with the features in S set to the row's.
-    X (rows, features), background (any, features) -> (rows, features).
+    That is the mean prediction of the background rows that equal the row on S; v(all) = f(x).
     """
-    f, X, background = predictors.for_mixing(predict, X, background)
+    f, X, background = checked.model_to_explain(predict, X, background)
+    f_x, f_background = f(X), f(background)
 
-    def worth(row: Ints, known: Bools) -> Floats:
-        hybrids = np.where(known[:, None], X[row, None], background).reshape(-1, X.shape[1])
-        return arrays.line_means(f(hybrids, row.repeat(len(background))).reshape(len(row), -1))
+    def v(i: Ints, in_S: Bools) -> Floats:
+        agrees = ((background == X[i]) | ~in_S).all(axis=-1)
+        worth = np.where(in_S.all(axis=-1), f_x[i], mean(f_background, where=agrees)[..., None])
+        return checked.conditional_mean(worth, i, in_S)
 
-    return _shapley(worth, X, background)
-
-
-def conditional_shapley_values(
-    predict: inputs.Predict, X: ArrayLike, background: ArrayLike
-) -> Floats:
-    """Conditional Shapley values on an empirical background (SHP-conditional).
-
-    v(S) is the mean prediction over the background rows that equal the row on S; v(all) = f(x).
-    """
-    f, X, background = predictors.for_mixing(predict, X, background)
-    predicted = f(background, len(X) + np.arange(len(background)))
-
-    def worth(row: Ints, known: Bools) -> Floats:
-        agrees = ((X[row, None] == background) | ~known[:, None]).all(axis=2)
-        whole, matches = known.all(axis=1), agrees.sum(axis=1)
-        if not matches[~whole].all():
-            lone = np.flatnonzero(~whole & (matches == 0))[0]
-            raise ValueError(
-                f"background has no row that equals row {row[lone]} of X in features "
-                f"{np.flatnonzero(known[lone]).tolist()}, so their conditional mean is undefined"
-            )
-        v = np.empty(len(row))
-        v[~whole] = arrays.means(predicted[agrees[~whole].nonzero()[1]], matches[~whole])
-        v[whole] = f(X[row[whole]], row[whole]) if whole.any() else 0
-        return v
-
-    return _shapley(worth, X, background)
+    return for_each_explained_row(_shapley, v, X, background)

@@ -21,7 +21,8 @@ from qrf_ref.estimators import (
 )
 from qrf_ref.models import Booster, Forest, Tree, as_booster, as_forest, as_tree
 from qrf_ref.support import inputs
-from qrf_ref.support.arrays import IN_MEMORY, Floats, Ints, chunks, padded, stacks, unit
+from qrf_ref.support.arithmetic import unit
+from qrf_ref.support.arrays import IN_MEMORY, Floats, Ints, chunks, padded, stacks
 
 SIDE_ENTRIES = 2**17  # (box, side, row) entries that are worked on at once
 PAIR_ENTRIES = 2**16  # (box, pattern, background pattern) entries, likewise
@@ -55,7 +56,7 @@ def tree_shapley_values(model: Any, X: ArrayLike, background: ArrayLike) -> Floa
     X, background = inputs.explained_rows(X, background)
     forest.rows(X, "X", getattr(model, "n_features_in_", None))
 
-    scale = unit(np.abs(forest.value[forest.feature < 0]).max())
+    scale = unit(forest.value[forest.feature < 0])
     step = _steps(forest, scale)
     columns, background_columns = X.T.copy(), background.T.copy()
     phi = np.zeros(columns.shape)

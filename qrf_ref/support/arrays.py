@@ -1,11 +1,13 @@
-"""Array plumbing with nothing of trees in it: runs, chunks, sorting and careful sums.
+"""Laying out many short lists in arrays, so that one NumPy call works on them all.
 
-Many short lists are kept in one flat array, one *run* after another, beside an array of sizes.
+They are kept either as *runs*, one after another in a flat array beside their sizes, or as a
+*stack*, one to a line and padded at the end. No sum ever crosses from one list to the next.
 """
 
+import collections
 import itertools
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +18,6 @@ Bools = NDArray[np.bool_]
 
 IN_CACHE = 2**16  # entries in a working array that should stay in the processor's cache
 IN_MEMORY = 2**22  # entries in a working array that only has to be of bounded size
-
-# glibc hands freed memory back to the system, and pays to fault it in again at the next step, until
-# it has once seen a large block freed. This block is never touched; it halves a small fit's time.
-np.empty(30 * 2**20, np.uint8)
 
 
 def starts(sizes: Ints) -> Ints:
@@ -53,6 +51,12 @@ def chunks(count: int, cost: int, budget: int) -> Iterator[slice]:
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
+def pieces(costs: Ints, budget: int) -> Iterator[slice]:
+    """Cut items of unequal cost into slices that pass the budget by at most one item."""
+    edges = np.flatnonzero(np.diff(starts(costs) // budget, prepend=-1)).tolist()
+    return itertools.starmap(slice, itertools.pairwise([*edges, len(costs)]))
+
+
 def stacks(costs: Ints, budget: int) -> Iterator[Ints]:
     """Group items of like cost, so that a group padded to its largest fits the budget.
 
@@ -82,30 +86,6 @@ def sort_with_order(keys: Ints) -> tuple[Ints, Ints]:
     return packed, order
 
 
-class Columns(NamedTuple):
-    """A table whose columns were sorted once, so that any subset of rows can be sorted by rank."""
-
-    X: Floats  # (rows, columns)
-    values: Floats  # each column's distinct values in order, one column after another
-    rank: Ints  # (columns, rows + 1): each entry's place in `values`
-
-    @property
-    def padding(self) -> int:
-        """The extra row, which ranks last in every column."""
-        return len(self.X)
-
-
-def ranked(X: Floats) -> Columns:
-    """Rank each column of a table; equal values share a rank."""
-    values, rank, first = [], np.full((X.shape[1], len(X) + 1), X.size), 0
-    for column, ranks in zip(X.T, rank, strict=True):
-        distinct, place = np.unique(column, return_inverse=True)
-        values.append(distinct)
-        ranks[:-1] = first + place
-        first += len(distinct)
-    return Columns(X, np.concatenate(values), rank)
-
-
 def at(table: NDArray[Any], line: Ints, column: Ints) -> NDArray[Any]:
     """`table[line, column]`, by NumPy's faster route."""
     entry: Ints = line * table.shape[1] + column
@@ -113,8 +93,11 @@ def at(table: NDArray[Any], line: Ints, column: Ints) -> NDArray[Any]:
 
 
 def reorder(table: NDArray[Any], order: Ints) -> NDArray[Any]:
-    """Line k of a 2-D table, read at the positions `order[k, ...]`."""
-    return at(table, np.arange(len(table)).reshape(-1, *[1] * (order.ndim - 1)), order)
+    """`np.take_along_axis(table, order, -1)`, by NumPy's faster route."""
+    if table.size == table.shape[-1]:
+        return table.take(order)
+    first = np.arange(0, table.size, table.shape[-1]).reshape(*table.shape[:-1], 1)
+    return table.take(first + order)
 
 
 def sum_by_key(keys: Ints, values: Floats, n_keys: int) -> tuple[Ints, Floats]:
@@ -129,12 +112,6 @@ def sum_by_key(keys: Ints, values: Floats, n_keys: int) -> tuple[Ints, Floats]:
     return present if distinct is None else distinct[present], sums[present].astype(np.float64)
 
 
-def search(table: Floats, targets: Floats) -> Ints:
-    """In each ascending line of a table, the first position to reach each of its targets."""
-    places = [line.searchsorted(each) for line, each in zip(table, targets, strict=True)]
-    return np.array(places, np.intp).reshape(targets.shape)
-
-
 def distinct_lines(table: Ints) -> tuple[Ints, Ints]:
     """The distinct lines of a table, and for each line of the table its place among them."""
     lines = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
@@ -142,71 +119,16 @@ def distinct_lines(table: Ints) -> tuple[Ints, Ints]:
     return table[first], place
 
 
-def unit(magnitude: Any) -> Any:
-    """The power of two at or just below a magnitude. Dividing by it rescales without rounding."""
-    return np.ldexp(0.5, np.frexp(magnitude)[1])
+def distinct_keys(keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and for each key its place among them. Key -1 is the last."""
+    if n_keys > 4 * keys.size:
+        distinct, place = np.unique(keys % n_keys, return_inverse=True)
+        return distinct, place.reshape(keys.shape)
+    present = np.zeros(n_keys, bool)
+    present[keys] = True
+    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
 
 
-def product(values: Floats, *units: Any) -> Floats:
-    """Values times powers of two; infinite or zero only if the whole product is out of range."""
-    with np.errstate(over="ignore"):
-        result: Floats = np.ldexp(values, sum(np.frexp(each)[1] - 1 for each in units))
-    return result
-
-
-def between(low: Floats, high: Floats, share: Floats) -> Floats:
-    """The point that share of the way from low to high. It never overflows, nor passes high."""
-    scale = unit(np.maximum(-low, high))
-    start, end = low / scale, high / scale
-    point: Floats = np.where(share > 0, np.minimum(start + share * (end - start), end) * scale, low)
-    return point
-
-
-def means(values: Floats, sizes: Ints, weights: Floats | None = None) -> Floats:
-    """The weighted mean of each run. It never overflows, nor leaves the range of the values."""
-    first = starts(sizes)
-    least, most = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
-    scale = unit(np.maximum(-least, most))
-    terms = values / scale.repeat(sizes)
-    if weights is None:
-        average = np.add.reduceat(terms, first) / sizes
-    else:
-        average = np.add.reduceat(terms * weights, first) / np.add.reduceat(weights, first)
-    result: Floats = np.minimum(np.maximum(average, least / scale), most / scale) * scale
-    return result
-
-
-def heaviest(values: Floats, sizes: Ints, weights: Floats) -> Floats:
-    """In each run, the first value of the greatest weight."""
-    first = starts(sizes)
-    greatest = np.flatnonzero(weights == np.maximum.reduceat(weights, first).repeat(sizes))
-    return values.take(greatest[greatest.searchsorted(first)])
-
-
-def mean(values: Floats, weights: Floats | None = None) -> float:
-    """The weighted mean of a single run."""
-    return float(means(values, np.array([len(values)]), weights)[0])
-
-
-def line_means(table: Floats) -> Floats:
-    """The mean of each line of a table, as `means` takes it."""
-    return means(table.ravel(), np.full(len(table), table.shape[1]))
-
-
-def running_mean(values: Floats, weights: Floats) -> Floats:
-    """The weighted mean of the first 1, 2, ... values, with the same care as `means`."""
-    scale = unit(np.abs(values).max())
-    values = values / scale
-    average = (weights * values).cumsum() / weights.cumsum()
-    result: Floats = (
-        average.clip(np.minimum.accumulate(values), np.maximum.accumulate(values)) * scale
-    )
-    return result
-
-
-def running_sum(weights: Floats) -> Floats:
-    """A cumulative sum along the last axis that does not drift: what rounding drops is put back."""
-    running = weights.cumsum(axis=-1)
-    dropped = weights[..., 1:] - (running[..., 1:] - running[..., :-1])
-    running[..., 1:] += dropped.cumsum(axis=-1)
-    return running
+def last(items: Iterable[Floats]) -> Floats:
+    """The last item, without keeping the others."""
+    return collections.deque(items, maxlen=1).pop()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref.support import arrays, inputs
+from qrf_ref.support import arithmetic, arrays, inputs
 from qrf_ref.support.arrays import IN_CACHE, Floats, Ints
 
 
@@ -110,7 +110,7 @@ def newey_west_t(series: ArrayLike, lags: int = 4) -> float:
     values = series[present]
     if not values.size or values.min() == values.max():
         return np.nan
-    values = values / arrays.unit(_largest(values))  # exact, and safe to square
+    values = values / arithmetic.unit(_largest(values))  # exact, and safe to square
     width = lags + 1
     deviations = np.zeros(width + len(series) + lags)
     deviations[width : width + len(series)][present] = values - values.mean()

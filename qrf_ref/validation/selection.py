@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_ref.reference import SLACK
-from qrf_ref.support import arrays, inputs, predictors
+from qrf_ref.support import arithmetic, inputs, predictors
 from qrf_ref.support.arrays import Floats, Ints
 from qrf_ref.support.inputs import RandomState
 from qrf_ref.validation.folds import drop_missing, inner_folds, label_clock, walk_forward_folds
@@ -169,7 +169,7 @@ def walk_forward(
         if test.size:
             forecast = _mean_forecast(model)(table[np.ix_(test, columns)])
             result.predicted[test] = inputs.vector(forecast, "the result of predict", len(test))
-            result.train_mean[test] = arrays.mean(past.y)
+            result.train_mean[test] = arithmetic.mean(past.y)
         result.folds.append(FittedFold(*usable, params, model, columns, errors, importance))
     return result
 

@@ -282,7 +282,8 @@ MUTANTS = [
     Mutant(
         "mean-rounded-beside-light-rows",
         "NUM-scale",
-        patch=[("pivot = arrays.heaviest(target, size, weight)", "pivot = np.zeros(len(size))")],
+        module="support.arithmetic",
+        patch=[("arrays.reorder(y, w.argmax(axis=-1, keepdims=True))", "0")],
     ),
     Mutant("offset-cancels", "NUM-scale", replace=altered(SPLIT, gains=raw_gains)),
     Mutant(
