@@ -1,5 +1,6 @@
 """Thin fit/predict classes over `reference`, with scikit-learn's conventions and no mathematics."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from qrf_ref import reference
 from qrf_ref.models import Forest
 from qrf_ref.support import arithmetic, arrays, inputs
 from qrf_ref.support.arrays import Floats, Ints
+
+MEMBERSHIPS = ("all", "in_bag", "out_of_bag")
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -88,9 +91,8 @@ class RegressionTree(_Estimator):
         table, y, weight = inputs.training_set(X, y, sample_weight)
         params = self.get_params()
         seed = inputs.seed(params.pop("random_state"))
-        tree = reference.grow_tree(table, y, sample_weight=weight, seed=seed, **params)
-        self._forest = Forest([tree])
-        self.tree_ = self._forest[0]
+        tree = reference.grow_tree(X, y, sample_weight=weight, seed=seed, **params)
+        self._keep(Forest([tree], tree.feature_names))
         self._remember(X, table, y, weight)
         return self
 
@@ -112,6 +114,17 @@ class RegressionTree(_Estimator):
             self._forest, self.X_train_, self.y_train_, sample_weight=self.sample_weight_
         )
 
+    def _keep(self, forest: Forest) -> None:
+        self._forest, self.tree_ = forest, forest[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "tree_"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_forest" in state:
+            self._keep(self._forest)
+
 
 @dataclass(eq=False)
 class GradientBoosting(_Estimator):
@@ -126,7 +139,7 @@ class GradientBoosting(_Estimator):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Run every round. X (rows, features); y, sample_weight (rows,)."""
         table, y, weight = inputs.training_set(X, y, sample_weight)
-        self.booster_ = reference.boost(table, y, sample_weight=weight, **self.get_params())
+        self.booster_ = reference.boost(X, y, sample_weight=weight, **self.get_params())
         self._remember(X, table, y, weight)
         return self
 
@@ -177,14 +190,13 @@ class QuantileRegressionForest(_Estimator):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees and fill their leaves. X (rows, features); y, sample_weight (rows,)."""
         table, y, weight = inputs.training_set(X, y, sample_weight)
-        inputs.choice(self.membership, "membership", ("all", "in_bag", "out_of_bag"))
+        inputs.choice(self.membership, "membership", MEMBERSHIPS)
         inputs.quantile_convention(self.combine, self.method, weight)
         seed = inputs.seed(self.random_state)
         bags = self._draw_bags(weight, seed)
         trees = self._grow(table, y, weight, bags, seed)
-        counts = {"all": 1, "in_bag": bags, "out_of_bag": bags == 0}[self.membership]
-        with inputs.no_overflow("sample_weight overflows when multiplied by the bag counts"):
-            membership = np.broadcast_to(counts * weight, bags.shape)
+        trees.feature_names = inputs.column_names(X)
+        membership = _membership(self.membership, bags, weight)
         self._filled = reference.fill_leaves(
             trees, table, y, membership=membership, combine=self.combine, method=self.method
         )
@@ -234,6 +246,30 @@ class QuantileRegressionForest(_Estimator):
             sample_weight=self.sample_weight_,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The filled leaves are most of a forest's memory, and follow from the rest."""
+        state = vars(self).copy()
+        if filled := state.pop("_filled", None):
+            state["_convention"] = {"combine": filled.combine, "method": filled.method}
+            state["bags_"] = self.bags_.astype(np.min_scalar_type(self.bags_.max()))
+            for name in MEMBERSHIPS:
+                with contextlib.suppress(ValueError):  # one that overflows is not the one
+                    if (
+                        self.membership_ == _membership(name, self.bags_, self.sample_weight_)
+                    ).all():
+                        return state | {"membership_": name}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if convention := vars(self).pop("_convention", None):
+            self.bags_ = self.bags_.astype(np.intp)
+            if isinstance(name := state["membership_"], str):
+                self.membership_ = _membership(name, self.bags_, self.sample_weight_)
+            self._filled = reference.fill_leaves(
+                self.trees_, self.X_train_, self.y_train_, membership=self.membership_, **convention
+            )
+
     def _draw_bags(self, weight: Floats, seed: int) -> Ints:
         if not isinstance(self.bootstrap, bool | np.bool_):
             raise TypeError(f"bootstrap must be True or False, not {self.bootstrap!r}")
@@ -274,6 +310,13 @@ class QuantileRegressionForest(_Estimator):
         with ThreadPoolExecutor(threads) as pool:
             parts = pool.map(grow, arrays.chunks(len(bags), 1, -(-len(bags) // threads)))
             return Forest([tree for part in parts for tree in part])
+
+
+def _membership(name: str, bags: Ints, weight: Floats) -> Floats:
+    """QNT-membership: the weight of each row in each tree's leaves."""
+    counts = 1 if name == "all" else bags if name == "in_bag" else bags == 0
+    with inputs.no_overflow("sample_weight overflows when multiplied by the bag counts"):
+        return np.broadcast_to(counts * weight, bags.shape)
 
 
 def _threads(n_jobs: int | None) -> int:

@@ -5,24 +5,47 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from qrf_ref.support import arrays, inputs
+from qrf_ref.support import arrays, drawing, inputs
 from qrf_ref.support.arrays import Floats, Ints
 
 LEAF = -1  # the feature of a node that has no cut
 
 
-class Tree(NamedTuple):
-    """Five arrays with an entry for each node. Node 0 is the root.
-
-    A row goes to node `left` if `x[feature] <= threshold`, else to node `right`. A leaf has -1 for
-    `feature`, `left` and `right`, and predicts its `value`.
-    """
-
+class _Arrays(NamedTuple):
     feature: Ints
     threshold: Floats
     left: Ints
     right: Ints
     value: Floats
+
+
+class Tree(_Arrays):
+    """Five arrays with an entry for each node. Node 0 is the root.
+
+    A row goes to node `left` if `x[feature] <= threshold`, else to node `right`. A leaf has -1 for
+    `feature`, `left` and `right`, and predicts its `value`. `print` draws it.
+    """
+
+    feature_names: Sequence[Any] | None = None  # known if it was grown on a data frame
+
+    def text(self, feature_names: Iterable[Any] | None = None, max_depth: int | None = None) -> str:
+        """The tree drawn with a line for each node, down to `max_depth`."""
+        forest = as_forest([self])
+        names = self.feature_names if feature_names is None else list(feature_names)
+        if names is not None and len(names) < forest.features_read:
+            raise ValueError(
+                f"feature_names has {len(names)} names, "
+                f"but the tree reads feature {forest.features_read - 1} (counting from 0)"
+            )
+        return drawing.drawn(forest[0], names, inputs.limits(max_depth, 1)[0])
+
+    def __str__(self) -> str:
+        try:
+            if len(self.feature) < 128:
+                return self.text()
+            return f"{self.text(max_depth=5)}\n{len(self.feature):,} nodes: .text() draws them all"
+        except (TypeError, ValueError):  # the arrays do not form a tree
+            return repr(self)
 
 
 class Forest(Sequence[Tree]):
@@ -60,10 +83,23 @@ class Forest(Sequence[Tree]):
             return [self[each] for each in range(len(self))[index]]
         nodes = slice(self.roots[index], self.roots[index] + self.sizes[index])
         left, right = np.where(self.feature[nodes] < 0, -1, self.children[nodes].T - nodes.start)
-        return Tree(self.feature[nodes], self.threshold[nodes], left, right, self.value[nodes])
+        tree = Tree(self.feature[nodes], self.threshold[nodes], left, right, self.value[nodes])
+        if self.feature_names is not None:
+            tree.feature_names = self.feature_names
+        return tree
 
     def __repr__(self) -> str:
         return f"<Forest of {len(self)} trees, {len(self.feature)} nodes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Store no links if they are the ones that `linked` would make."""
+        tree = np.arange(len(self)).repeat(self.sizes)
+        regular = Forest(linked(tree, self.feature, self.threshold, self.value))
+        if (regular.children != self.children).any() or (regular.threshold != self.threshold).any():
+            return Forest, (list(self), self.feature_names)
+        feature = self.feature.astype(np.min_scalar_type(-1 - self.features_read))
+        cuts = self.threshold[self.feature != LEAF]
+        return _relinked, (self.sizes, feature, cuts, self.value, self.feature_names)
 
     def cuts_by_depth(self) -> Iterator[Ints]:
         """The nodes that are not leaves, one depth after another from the roots down."""
@@ -145,6 +181,13 @@ def linked(tree: Ints, feature: Ints, threshold: Floats, value: Floats) -> list[
             Tree(feature[nodes], np.where(cut, threshold[nodes], 0.0), left, right, value[nodes])
         )
     return trees
+
+
+def _relinked(sizes: Ints, feature: Ints, cuts: Floats, value: Floats, names: Any) -> Forest:
+    """What `Forest.__reduce__` stored. Pickles name this function, so it stays as it is."""
+    threshold, tree = np.zeros(len(feature)), np.arange(len(sizes)).repeat(sizes)
+    threshold[feature != LEAF] = cuts
+    return Forest(linked(tree, feature.astype(np.intp), threshold, value), names)
 
 
 def as_tree(tree: Any, name: str = "tree") -> Tree:
