@@ -1,6 +1,7 @@
 """The oracle for tree ensembles. `qrf_ref.reference` states the algorithms; start reading there."""
 
 from qrf_ref.estimators import GradientBoosting, QuantileRegressionForest, RegressionTree
+from qrf_ref.leaf_summary import summarise_leaves
 from qrf_ref.models import Bagged, Booster, Cuts, Forest, Importance, Split, Tree
 from qrf_ref.reference import (
     apply_forest,
@@ -123,6 +124,7 @@ __all__ = [
     "rank_stability",
     "shapley_values",
     "staged_predict",
+    "summarise_leaves",
     "top_k",
     "tree_shapley_values",
     "trim_weights",

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrf_ref import reference
+from qrf_ref.leaf_summary import summarise_leaves
 from qrf_ref.models import Forest
 from qrf_ref.support import arithmetic, arrays, inputs
 from qrf_ref.support.arrays import Floats, Ints
@@ -170,6 +171,7 @@ class QuantileRegressionForest(_Estimator):
         those "out_of_bag".
     combine: "average" gives each tree's leaf the same total weight; "pooled" joins their members.
     method: "inverse_cdf", or "linear" interpolation of pooled values.
+    max_leaf_values: the most targets that a leaf keeps; see `summarise_leaves`. None keeps all.
     n_jobs: threads that grow the trees, -1 for one on each core. It never changes a result.
 
     After `fit`: `trees_`, and `bags_` and `membership_`, both of shape (trees, rows).
@@ -186,6 +188,7 @@ class QuantileRegressionForest(_Estimator):
     membership: str = "all"
     combine: str = "average"
     method: str = "inverse_cdf"
+    max_leaf_values: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees and fill their leaves. X (rows, features); y, sample_weight (rows,)."""
@@ -197,6 +200,7 @@ class QuantileRegressionForest(_Estimator):
         trees = self._grow(table, y, weight, bags, seed)
         trees.feature_names = inputs.column_names(X)
         membership = _membership(self.membership, bags, weight)
+        membership = _summary(membership, trees, table, y, self.get_params())
         self._filled = reference.fill_leaves(
             trees, table, y, membership=membership, combine=self.combine, method=self.method
         )
@@ -252,6 +256,8 @@ class QuantileRegressionForest(_Estimator):
         if filled := state.pop("_filled", None):
             state["_convention"] = {"combine": filled.combine, "method": filled.method}
             state["bags_"] = self.bags_.astype(np.min_scalar_type(self.bags_.max()))
+            if self.fitted_params_.get("max_leaf_values"):
+                return state | {"membership_": self.fitted_params_["membership"]}
             for name in MEMBERSHIPS:
                 with contextlib.suppress(ValueError):  # one that overflows is not the one
                     if (
@@ -265,7 +271,10 @@ class QuantileRegressionForest(_Estimator):
         if convention := vars(self).pop("_convention", None):
             self.bags_ = self.bags_.astype(np.intp)
             if isinstance(name := state["membership_"], str):
-                self.membership_ = _membership(name, self.bags_, self.sample_weight_)
+                whole = _membership(name, self.bags_, self.sample_weight_)
+                self.membership_ = _summary(
+                    whole, self.trees_, self.X_train_, self.y_train_, self.fitted_params_
+                )
             self._filled = reference.fill_leaves(
                 self.trees_, self.X_train_, self.y_train_, membership=self.membership_, **convention
             )
@@ -317,6 +326,13 @@ def _membership(name: str, bags: Ints, weight: Floats) -> Floats:
     counts = 1 if name == "all" else bags if name == "in_bag" else bags == 0
     with inputs.no_overflow("sample_weight overflows when multiplied by the bag counts"):
         return np.broadcast_to(counts * weight, bags.shape)
+
+
+def _summary(whole: Floats, trees: Forest, X: Floats, y: Floats, params: dict[str, Any]) -> Floats:
+    """What `max_leaf_values` keeps of a membership."""
+    if (most := params.get("max_leaf_values")) is None:
+        return whole
+    return summarise_leaves(trees, X, y, most, membership=whole, method=params["method"])
 
 
 def _threads(n_jobs: int | None) -> int:

@@ -64,7 +64,7 @@ def test_persistence_market_shock_and_overlap():
 
 @pytest.mark.parametrize(
     ("protocol", "n_folds", "labelled"),
-    [(protocols.FULL, 12, 750), (protocols.QUICK, 3, 149), (protocols.FULL_WIDE, 16, 1002)],
+    [(protocols.FULL, 12, 750), (protocols.QUICK, 2, 149), (protocols.FULL_WIDE, 16, 1002)],
 )
 def test_folds_train_only_on_labels_that_have_matured(protocol, n_folds, labelled):
     X, y, days = simulated(days=protocol.days, assets=2).rows(protocol.stride)

@@ -16,11 +16,13 @@ Y = np.array([1.0, 2, 4, 3, 7, 5, 6, 9])
 X = np.column_stack([Y[::-1], np.arange(8.0)])
 DATES = np.arange(8.0) // 2
 FOREST = QuantileRegressionForest(20, min_samples_leaf=2, random_state=0).fit(X, Y)
+STUMP = qrf_ref.grow_tree(X, Y, max_depth=1)
 FORECAST = {"y": Y, "predicted": X, "quantiles": np.array([1.0, 0])}
 BOUNDS = {"lower": Y // 2, "upper": Y // 2 + 2}
 CLOCK = {"dates": DATES, "horizon": 1, "lag": 0}
 VALIDATED = {"forest": FOREST, "X": X, "y": Y, "coverage": 0.5, "folds": 2, "random_state": 1}
 CALLS = {
+    "summarise_leaves": {"trees": [STUMP], "X_train": X, "y": Y, "max_leaf_values": 1},
     "pinball_loss": FORECAST,
     "calibration_curve": FORECAST,
     "crps": {"y": Y, "values": X, "weights": X + 1},
@@ -102,7 +104,7 @@ def with_first(array, value):
 
 def test_every_public_routine_is_tried():
     public = {name: getattr(qrf_ref, name) for name in qrf_ref.__all__}
-    core = ("qrf_ref.reference", "qrf_ref.tree_shapley")
+    core = ("qrf_ref.reference", "qrf_ref.tree_shapley", "qrf_ref.validation.ledger")
     assert set(CALLS) == {
         n for n, f in public.items() if inspect.isfunction(f) and f.__module__ not in core
     }

@@ -83,13 +83,13 @@ FULL_WIDE = FULL._replace(days=1512)  # §13: 16 folds
 QUICK = FULL._replace(
     stride=5,
     min_train_dates=102,
-    test_dates=50,
+    test_dates=75,
     inner_folds=1,
     validation_dates=25,
     grids=_LINEAR
     | {
         "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [200]},
-        "forest": {"n_estimators": [50], "min_samples_leaf": [100]},
+        "forest": {"n_estimators": [40], "min_samples_leaf": [100]},
         "boosting": _boosting(50, [0.1], [2], 100),
     },
 )
@@ -100,9 +100,9 @@ QUICK_STOPPING = FULL._replace(
     test_dates=252,
     inner_folds=1,
     validation_dates=126,
-    grids={"boosting": _boosting(100, [0.05], [3], 125)},
+    grids={"boosting": _boosting(50, [0.1], [3], 125)},
 )
-# Many models on many columns, so it has fewer assets, folds, trees and rounds.
+# Many models on many columns, so it has fewer assets, trees and rounds.
 QUICK_WIDE = QUICK._replace(
     days=FULL_WIDE.days,
     assets=20,

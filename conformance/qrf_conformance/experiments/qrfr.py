@@ -21,6 +21,7 @@ SETTINGS = {
     "max_features": FEATURES,
 }
 LEVELS = np.array([0.1, 0.9])
+LEAF_VALUES = (8, 4)  # §4.4 gives no number. A leaf here has about 20 rows.
 
 
 def scores(test: Sample, bounds: Floats) -> Measurements:
@@ -45,14 +46,22 @@ def fit(train: Sample, seed: int) -> qrf_ref.QuantileRegressionForest:
 
 def measure(rng: Generator) -> Measurements:
     train, test = qrfr_sample(rng, TRAIN_ROWS), qrfr_sample(rng, TEST_ROWS)
+    forest = fit(train, model_seed(rng))
     forecasts = {
-        "forest": fit(train, model_seed(rng)).predict(test.X, LEVELS),
+        "forest": forest.predict(test.X, LEVELS),
         "true": gaussian_quantiles(test.mean, test.sd, LEVELS),
     }
+    data, kept = (forest.trees_, train.X, train.y), {}
+    for k in LEAF_VALUES:
+        summary = qrf_ref.summarise_leaves(*data, k, method="linear")
+        forecasts[f"{k} values"] = qrf_ref.forest_quantiles(
+            *data, test.X, LEVELS, membership=summary, combine="pooled", method="linear"
+        )
+        kept[f"{k} values kept"] = 100 * np.mean(summary > 0)
     if baselines.installed():
         for name in baselines.BY_LEVEL:  # levels that are fitted apart can cross
             forecasts[name] = np.sort(baselines.by_level(name, train, test.X, LEVELS))
-    return {
+    return kept | {
         f"{model} {name}": value
         for model, bounds in forecasts.items()
         for name, value in scores(test, bounds).items()
@@ -102,10 +111,21 @@ def findings(measured: Measured) -> dict[str, list[Finding]]:
             Claim("§3.2 it covers about 80%", got["forest coverage"], 0.78, 0.83),  # §5.2's window
             Claim("§3.3 it widens with X2: least step", got["forest least rise"], above=0),
         ],
+        "Leaves that keep only a few values, against whole leaves (§4.4)": [
+            figure for k in LEAF_VALUES for figure in _summary(got, f"{k} values")
+        ],
         "Against one model for each level (§2.2, §6)": (
             _rivals(got) if baselines.installed() else [*map(NotRun, baselines.BY_LEVEL)]
         ),
     }
+
+
+def _summary(got: Series, name: str) -> list[Finding]:
+    return [
+        Figure(f"{name}: % of targets kept", got[f"{name} kept"]),
+        Figure(f"{name}: change in coverage", got[f"{name} coverage"] - got["forest coverage"]),
+        Figure(f"{name}: % more loss", 100 * (got[f"{name} loss"] / got["forest loss"] - 1)),
+    ]
 
 
 def _rivals(got: Series) -> list[Finding]:

@@ -101,8 +101,12 @@ def _forest(model: Any, training: Training) -> Bundle:
     rows = np.arange(len(training.y))
     stored = zip(model.apply(training.X).T, model.membership_, strict=True)
     conventions = {"members": model.membership, "combine": model.combine, "method": model.method}
+    summary = ("leaf members", "out-of-bag quantiles") if model.max_leaf_values else ()
     return replace(
         bundle,
+        not_checked=dict.fromkeys(
+            summary, "the leaves keep summaries: fit without max_leaf_values"
+        ),
         profile=replace(bundle.profile, **conventions),
         bags=model.bags_ if model.bootstrap else None,
         members=[StoredMembers(leaves, training.y, weight, rows) for leaves, weight in stored],
