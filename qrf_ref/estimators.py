@@ -255,7 +255,7 @@ class QuantileRegressionForest(_Estimator):
         state = vars(self).copy()
         if filled := state.pop("_filled", None):
             state["_convention"] = {"combine": filled.combine, "method": filled.method}
-            state["bags_"] = self.bags_.astype(np.min_scalar_type(self.bags_.max()))
+            state["bags_"] = self.bags_.astype(arrays.narrowest(self.bags_.max()))
             if self.fitted_params_.get("max_leaf_values"):
                 return state | {"membership_": self.fitted_params_["membership"]}
             for name in MEMBERSHIPS:

@@ -97,7 +97,7 @@ class Forest(Sequence[Tree]):
         regular = Forest(linked(tree, self.feature, self.threshold, self.value))
         if (regular.children != self.children).any() or (regular.threshold != self.threshold).any():
             return Forest, (list(self), self.feature_names)
-        feature = self.feature.astype(np.min_scalar_type(-1 - self.features_read))
+        feature = self.feature.astype(arrays.narrowest(self.features_read))
         cuts = self.threshold[self.feature != LEAF]
         return _relinked, (self.sizes, feature, cuts, self.value, self.feature_names)
 

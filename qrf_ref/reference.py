@@ -35,17 +35,17 @@ from numpy.typing import ArrayLike
 from qrf_ref.models import LEAF, Bagged, Booster, Cuts, Forest, Importance, Split, Tree
 from qrf_ref.support import checked
 from qrf_ref.support.arithmetic import (
-    Sides, between, centred, mean, means_either_side, product, rescaled, sums_either_side, total,
-    unit,
+    Sides, between, centred, mean, means_either_side, product, rescaled, total, unit,
 )
 from qrf_ref.support.arrays import Bools, Floats, Ints, last
 from qrf_ref.support.coalitions import coalitions_without, for_each_explained_row
+from qrf_ref.support.filling import FilledForest, fill
 from qrf_ref.support.growing import Growth
 from qrf_ref.support.inputs import Predict, RandomState, no_overflow
-from qrf_ref.support.members import FilledForest, Members, SumOverTrees, fill
+from qrf_ref.support.members import Members, SumOverTrees, members_of
 from qrf_ref.support.routing import Leaves, sums_by_node
 from qrf_ref.support.scanning import (
-    Cut, first_cut, for_each_feature, greatest, sorted_by, with_a_row_at_each_end,
+    Cut, first_cut, for_each_feature, greatest, sort_and_sum_either_side, with_a_row_at_each_end,
 )
 from qrf_ref.support.table import Table
 from qrf_ref.support.weights import ListedWeights, Weights
@@ -74,8 +74,7 @@ def _scan(x: Floats, y: Floats, w: Floats, min_leaf: int) -> tuple[Floats, Float
     Cut c lies between sorted rows c and c + 1. It is legal if their values differ, and each side
     has at least `min_leaf` rows, whatever they weigh. Any other cut gets a gain of -∞.
     """
-    x, is_row, w, wy = sorted_by(x, w > 0, w, w * y)
-    n, W, S = sums_either_side(is_row), sums_either_side(w), sums_either_side(wy)
+    x, n, W, S = sort_and_sum_either_side(x, w > 0, w, w * y)  # of each cut: rows, Σw and Σwy
     legal = (x[..., :-1] < x[..., 1:]) & (np.minimum(n.left, n.right) >= min_leaf)
     gain = _gain(W, S)
     gain[~legal] = -np.inf
@@ -398,7 +397,7 @@ def predict_weights(filled: FilledForest, X: ArrayLike) -> Floats:
     """QNT-average, QRF §3: (queries, training rows) weights. A line sums to 1, or is all NaN."""
 
     def answer(leaves: Ints) -> Floats:
-        w = _weights(filled.members_of(leaves), filled.combine).by_training_row()
+        w = _weights(members_of(filled, leaves), filled.combine).by_training_row()
         return w / np.where(total(w) > 0, total(w), np.nan)
 
     X = checked.queries_to_weigh(filled, X)
@@ -410,7 +409,7 @@ def predict_quantiles(filled: FilledForest, X: ArrayLike, quantiles: ArrayLike) 
     X, tau = checked.queries(filled, X), checked.levels(quantiles)
 
     def answer(leaves: Ints) -> Floats:
-        return _quantiles(filled, filled.members_of(leaves), tau)
+        return _quantiles(filled, members_of(filled, leaves), tau)
 
     return _leaves(filled.trees, X).for_each_distinct_row(answer, shape=tau.shape)
 
@@ -426,7 +425,7 @@ def predict_out_of_bag(
     drew = checked.bags(bags, len(filled.trees), len(X)).T > 0  # drew[i, b]: tree b drew row i
 
     def answer(leaves: Ints, i: Ints) -> Floats:
-        m = filled.members_of(leaves).without_trees(drew[i]).without_row(i)
+        m = members_of(filled, leaves).without_trees(drew[i]).without_row(i)
         return _quantiles(filled, m, tau)
 
     return _leaves(filled.trees, X).for_each_numbered_row(answer, shape=tau.shape)

@@ -100,16 +100,32 @@ def reorder(table: NDArray[Any], order: Ints) -> NDArray[Any]:
     return table.take(first + order)
 
 
-def sum_by_key(keys: Ints, values: Floats, n_keys: int) -> tuple[Ints, Floats]:
-    """The distinct keys in order, and for each the sum of its positive values."""
-    distinct = None
-    if n_keys > 4 * len(keys):  # most keys are absent: count only those present
+def sums_by_key(keys: Ints, values: Floats, sizes: Ints, n_keys: int) -> tuple[Ints, Floats]:
+    """Within each run, add up the values of equal key. Gives stacks of ascending keys and sums.
+
+    A line may also hold other keys, with a sum of zero.
+    """
+    edges = np.arange(len(sizes) + 1) * n_keys
+    keys = keys + edges[:-1].repeat(sizes)
+    if edges[-1] > 4 * len(keys):  # most keys are absent: count only those present
         keys, order = sort_with_order(keys)
         new = np.diff(keys, prepend=-1) > 0
-        distinct, keys, values = keys[new], new.cumsum() - 1, values[order]
-    sums = np.bincount(keys, values)
-    present = np.flatnonzero(sums > 0)
-    return present if distinct is None else distinct[present], sums[present].astype(np.float64)
+        keys, sums = keys[new], np.bincount(new.cumsum() - 1, values.take(order)).astype(float)
+    else:
+        sums = np.bincount(keys, values, edges[-1]).astype(float, copy=False)
+        if 2 * np.count_nonzero(present := sums > 0) > len(sums):
+            return np.broadcast_to(np.arange(n_keys), (len(sizes), n_keys)), sums.reshape(
+                -1, n_keys
+            )
+        keys = np.flatnonzero(present)
+        sums = sums.take(keys)
+    sizes = np.diff(keys.searchsorted(edges))
+    return padded(keys - edges[:-1].repeat(sizes), sizes, 0), padded(sums, sizes, 0)
+
+
+def narrowest(largest: int) -> Any:
+    """The smallest signed integer type that holds this number, so that more fit in the cache."""
+    return np.min_scalar_type(-1 - largest)
 
 
 def distinct_lines(table: Ints) -> tuple[Ints, Ints]:

@@ -4,92 +4,66 @@ A forest's CDF is a sum of its leaves' CDFs. With large leaves, adding up these 
 which block holds a quantile, and then only that block's rows have to be weighed.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from qrf_ref.support import arrays
-from qrf_ref.support.arrays import IN_CACHE, IN_MEMORY, Bools, Floats, Ints
-
-
-class Cells:
-    """(leaves, blocks): the run of each leaf's members that lies in each block.
-
-    The runs are stretches of `member_weight`.
-    """
-
-    def __init__(self, first: Ints, size: Ints, member_weight: Floats) -> None:
-        self.first, self.size, self.member_weight = first, size, member_weight
-
-    @cached_property
-    def weight(self) -> Floats:
-        """The weight of each cell's members."""
-        return self._sums(np.full(self.size.shape, np.inf))
-
-    def weight_of(self, cell: Ints, left_out: Floats | None) -> Floats:
-        """The weight of some cells, each without one member of the weight given."""
-        weight = self.weight.take(cell)
-        if left_out is None:
-            return weight
-        # Subtracting a member that is most of its cell would lose the others.
-        return np.where(left_out > weight / 2, self._lesser.take(cell), weight - left_out)
-
-    @cached_property
-    def _lesser(self) -> Floats:
-        return self._sums(self.weight / 2)
-
-    def _sums(self, limit: Floats) -> Floats:
-        """The sum of each cell's members that weigh no more than its limit."""
-        sums, held = np.zeros(self.size.shape), np.flatnonzero(self.size > 0)
-        for piece in arrays.pieces(self.size.take(held), IN_CACHE):
-            cell = held[piece]
-            size = self.size.take(cell)
-            weight = self.member_weight.take(arrays.ranges(self.first.take(cell), size))
-            weight *= weight <= limit.take(cell).repeat(size)
-            sums.ravel()[cell] = np.add.reduceat(weight, arrays.starts(size))
-        return sums
+from qrf_ref.support.arrays import IN_CACHE, IN_MEMORY, Bools, Ints
+from qrf_ref.support.filling import Cells, FilledForest
 
 
 class Blocks:
-    """Sorted targets cut into blocks of `width` ranks. Blocks of one same value are joined."""
+    """The ranks cut into blocks of equal `width`. Blocks of one same target are joined."""
 
-    def __init__(self, y: Floats, count: int) -> None:
+    def __init__(self, filled: FilledForest, count: int) -> None:
+        self.filled, y = filled, filled.y
         self.width = -(-len(y) // count)
         first = np.arange(0, len(y), self.width)
         low, high = y[first], y[np.minimum(first + self.width, len(y)) - 1]
         new = np.append(True, low[:-1] < high[1:])
         self.first: Ints = first[new]
-        self.mixed: Bools = (low < high)[new]
+        self.mixed: Bools = (low < high)[new]  # whether its targets differ
         self.of_rank: Ints = (new.cumsum() - 1).repeat(self.width)
 
     def __len__(self) -> int:
         return len(self.first)
 
-    def cells(self, first: Ints, size: Ints, member: Ints, weight: Floats) -> Cells:
-        """The cells of the leaves whose runs of `member` and `weight` are given."""
-        counts = np.empty((len(size), len(self)), np.intp)
-        for leaves in arrays.pieces(size + len(self), IN_CACHE):
-            cell = self.of_rank.take(member.take(arrays.ranges(first[leaves], size[leaves])))
-            cell += np.arange(0, counts[leaves].size, len(self)).repeat(size[leaves])
-            counts[leaves] = np.bincount(cell, minlength=counts[leaves].size).reshape(-1, len(self))
-        return Cells(first[:, None] + counts.cumsum(axis=1) - counts, counts, weight)
+    def of_members(self, leaves: Ints) -> Ints:
+        """The block of each member of these leaves, as runs."""
+        entry = arrays.ranges(self.filled.first[leaves], self.filled.size[leaves])
+        return self.of_rank.take(self.filled.member.take(entry))
+
+    def cells(self, leaves: Ints) -> Cells:
+        """(leaves, blocks): the members of each leaf that lie in each block."""
+        size = self.filled.size[leaves]
+        counts = np.empty((len(leaves), len(self)), arrays.narrowest(size.max()))
+        for part in arrays.pieces(size + len(self), IN_CACHE):
+            cell = self.of_members(leaves[part])
+            cell += np.arange(0, counts[part].size, len(self)).repeat(size[part])
+            counts[part] = np.bincount(cell, minlength=counts[part].size).reshape(-1, len(self))
+        first = self.filled.first[leaves, None] + counts.cumsum(axis=1) - counts
+        return Cells(
+            first.astype(arrays.narrowest(len(self.filled.member))), counts, self.filled.weight
+        )
 
 
-def block_count(y: Floats, size: Ints, leaves: Ints, n_levels: int) -> tuple[Bools, int]:
-    """Which queries are quicker to answer by blocks, and into how many to cut the targets.
+def quickest_blocks(filled: FilledForest, leaves: Ints, n_levels: int) -> Blocks | None:
+    """The blocks by which these queries are answered soonest, or None if they would not help.
 
-    The costs are rough, in units of the time that it takes to weigh one member.
+    The costs are rough, for one query, in units of the time that it takes to weigh one member.
     """
-    n_trees, members = leaves.shape[1], size.take(leaves).sum(axis=1)
-    crowded = members > 32 * n_trees
-    if not crowded.any():
-        return crowded, 1
-    distinct = arrays.distinct_keys(leaves[crowded], len(size))[0]
-    plain = members[crowded].mean() + min(members[crowded].mean(), len(y))
-    untied = max(np.count_nonzero(y[1:] > y[:-1]) / len(y), 1 / n_levels)  # ties open no block
-    per_block = untied * (n_trees / 16 + 1 + 3 * len(distinct) / crowded.sum())
-    count = min(np.sqrt(n_levels * untied * plain / per_block), IN_MEMORY / len(distinct), len(y))
-    opened = min(n_levels, count) * untied
-    cost = count * per_block + opened * (plain / count + 2 * n_trees)
-    cost += size[distinct].sum() / crowded.sum()
-    return crowded & (cost < plain), max(1, int(count))
+    if len(leaves) < 16:
+        return None
+    size, trial = filled.size.take(leaves), Blocks(filled, 256)
+    trees, members = np.count_nonzero(size) / len(leaves), size.sum() / len(leaves)
+    distinct = arrays.distinct_keys(leaves, len(filled.size))[0]
+    sample = leaves[:: -(-len(leaves) // min(16, len(leaves) // 8))].ravel()
+    in_mixed_blocks = trial.mixed[trial.of_members(sample)].mean()
+
+    count = (2 ** np.arange(3, 12, 0.5)).astype(np.intp)
+    kept = count * len(trial) / min(256, len(filled.y))
+    opened = np.minimum(n_levels * in_mixed_blocks + 1, kept)
+    plain = members + min(members, len(filled.y))
+    cost = kept * (trees / 12 + 0.5 + 3 * len(distinct) / len(leaves))
+    cost += opened * (plain / count + trees) + 2 * filled.size[distinct].sum() / len(leaves)
+    cost[kept * len(distinct) > IN_MEMORY] = np.inf
+    return Blocks(filled, count[cost.argmin()]) if cost.min() < plain else None

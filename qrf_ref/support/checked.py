@@ -13,7 +13,7 @@ import numpy as np
 from qrf_ref.models import Forest, as_booster, as_forest, as_tree
 from qrf_ref.support import arithmetic, inputs, predictors
 from qrf_ref.support.arrays import Bools, Floats, Ints
-from qrf_ref.support.members import FilledForest
+from qrf_ref.support.filling import FilledForest
 from qrf_ref.support.table import Table
 
 Loss = Callable[[Floats, Floats], float]

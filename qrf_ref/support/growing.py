@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from qrf_ref.models import LEAF, Forest, Tree, linked
 from qrf_ref.support import arithmetic, arrays, inputs
-from qrf_ref.support.arrays import IN_CACHE, IN_MEMORY, Bools, Floats, Ints
-from qrf_ref.support.scanning import Cut
+from qrf_ref.support.arrays import IN_MEMORY, Bools, Floats, Ints
+from qrf_ref.support.scanning import AT_ONCE, Cut
 from qrf_ref.support.table import Table
 
 
@@ -95,7 +96,7 @@ class Nodes:
             going_on = self.searching[nodes]
             nodes, untried = nodes[going_on], untried[going_on, at_a_time:]
 
-    def search(self, best_cut: Callable[[Floats, Floats, Floats], Cut], among: Ints) -> Cut:
+    def search(self, best_cut: Callable[[Any, Floats, Floats], Cut], among: Ints) -> Cut:
         """`best_cut(x, y, w)` of each node still searching, with x narrowed to these features.
 
         Nodes of like size go in one stack. It is given ranks for x, and y in the node's own unit.
@@ -103,12 +104,12 @@ class Nodes:
         nodes, ranks = self.searching.nonzero()[0], self.batch.X.ranks
         unit = arithmetic.power_of_two(np.maximum(-self.least_y, self.greatest_y))
         column, low, high = np.empty((3, len(nodes)), np.intp)
-        for lines in arrays.stacks(self.n_rows[nodes] * among.shape[1], IN_CACHE // 2):
+        for lines in arrays.stacks(self.n_rows[nodes] * among.shape[1], AT_ONCE):
             stack = nodes[lines, None, None]
             size, place = self.n_rows[stack], np.arange(self.n_rows[stack[0, 0, 0]])
             entry, real = self.first[stack] + np.minimum(place, size - 1), place < size
             row = np.where(real, self.row.take(entry), len(self.batch.X))
-            x = arrays.at(ranks.rank, among[lines, :, None], row)
+            x = ranks.of(row, among[lines])
             y, w = self.y.take(entry) / unit[stack], self.weight.take(entry) * real
             with np.errstate(invalid="ignore"):  # a side that is all padding has no mean
                 column[lines], low[lines], high[lines] = best_cut(x, y, w)

@@ -4,6 +4,7 @@ x is (..., features, rows), and y and w are (..., 1, rows): any leading axis cou
 values, or integer ranks that stand for them. Rows of weight zero are padding, and rank last.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,10 @@ from numpy.typing import NDArray
 
 from qrf_ref.models import LEAF
 from qrf_ref.support import arrays
+from qrf_ref.support.arithmetic import Sides
 from qrf_ref.support.arrays import IN_CACHE, Bools, Floats, Ints
+
+AT_ONCE = IN_CACHE // 2  # entries of x that are scanned together
 
 Scan = Callable[[Floats, Floats, Floats, int], tuple[Floats, Floats]]
 
@@ -29,24 +33,58 @@ def for_each_feature(
     scan: Scan, x: Floats, y: Floats, w: Floats, min_leaf: int
 ) -> tuple[Floats, Floats]:
     """`scan` each feature, as many at a time as stay in the processor's cache."""
-    parts = list(arrays.chunks(x.shape[-2], y.size, IN_CACHE // 2))
+    parts = list(arrays.chunks(x.shape[-2], y.size, AT_ONCE))
+    scans = [scan(x[..., part, :], y, w, min_leaf) for part in parts]
     if len(parts) == 1:
-        return scan(x, y, w, min_leaf)
-    ordered, gain = np.empty_like(x), np.empty(x[..., 1:].shape)
-    for part in parts:
-        ordered[..., part, :], gain[..., part, :] = scan(x[..., part, :], y, w, min_leaf)
+        return scans[0]
+    width = max(values.shape[-1] for values, _ in scans)
+    ordered, gain = np.empty((*x.shape[:-1], width), x.dtype), np.empty((*x.shape[:-1], width - 1))
+    for part, (values, gains) in zip(parts, scans, strict=True):
+        ordered[..., part, : values.shape[-1]] = values
+        gain[..., part, : gains.shape[-1]], gain[..., part, gains.shape[-1] :] = gains, -np.inf
     return ordered, gain
 
 
-def sorted_by(x: Any, is_row: Bools, *columns: Floats) -> tuple[NDArray[Any], ...]:
-    """x in ascending order, then `is_row` and the columns in the same order."""
+def sort_and_sum_either_side(
+    x: Any, is_row: Bools, w: Floats, wy: Floats
+) -> tuple[Floats, Sides, Sides, Sides]:
+    """x in ascending order, and each other column's sums on either side of each gap in it."""
+    count: NDArray[Any] = is_row
+    pair = w + 1j * wy  # NumPy moves and adds a complex number as fast as a real one
     if x.dtype.kind == "f":
         order = x.argsort(kind="stable")
-        x = arrays.reorder(x, order)
-    else:
-        x, order = arrays.sort_with_order(x.astype(np.intp))
-    # Padding ranks last, so it stays where it is.
-    return x, is_row, *(arrays.reorder(column, order) for column in columns)
+        x, pair = arrays.reorder(x, order), arrays.reorder(pair, order)
+    elif (n_values := max(int(x.max()) + 1, 2)) < x.shape[-1]:
+        x, count, pair = _tallied(x, n_values, is_row, pair)
+    else:  # padding ranks last, so `is_row` is in order already
+        x, order = arrays.sort_with_order(x)
+        pair = arrays.reorder(pair, order)
+
+    n, running = count.cumsum(axis=-1), pair.cumsum(axis=-1)
+    W_left, S_left = running.real[..., :-1].copy(), running.imag[..., :-1].copy()
+    if w.max() < 2**20 and (w == w.round()).all():
+        W_right, S_right = running.real[..., -1:] - W_left, running.imag[..., -1:] - S_left
+    else:  # a light right side would be lost in the rounding of the total
+        running = pair[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+        W_right, S_right = running.real.copy(), running.imag.copy()
+    rows = Sides(n[..., :-1], n[..., -1:] - n[..., :-1])
+    return x, rows, Sides(W_left, W_right), Sides(S_left, S_right)
+
+
+def _tallied(
+    rank: Ints, n_values: int, is_row: Bools, pair: NDArray[Any]
+) -> tuple[Ints, Ints, NDArray[Any]]:
+    """Sort by counting: the rows of one value become one entry, with their number and their sum.
+
+    No legal cut parts such rows. A value that no row has repeats the one before it.
+    """
+    shape = (*rank.shape[:-1], n_values)
+    first = np.arange(0, math.prod(shape), n_values).reshape(*shape[:-1], 1)
+    key, sums = (first + rank).ravel(), np.zeros(math.prod(shape), complex)
+    np.add.at(sums, key, pair.repeat(rank.shape[-2], axis=-2).ravel())
+    count = np.bincount(key, minlength=len(sums)).reshape(shape)
+    count[..., -1] -= rank.shape[-1] - is_row.sum(axis=-1)  # the padding
+    return np.maximum.accumulate(np.arange(n_values) * (count > 0), -1), count, sums.reshape(shape)
 
 
 def greatest(gain: Floats) -> Floats:
@@ -77,4 +115,4 @@ def with_a_row_at_each_end(
         result[..., 0], result[..., 1:-1], result[..., -1] = first, values, last
         return result
 
-    return extended(x, 0, x.max()), extended(y, target, target), extended(w, weight, weight)
+    return extended(x, x.min(), x.max()), extended(y, target, target), extended(w, weight, weight)

@@ -12,9 +12,15 @@ from qrf_ref.support.arrays import Floats, Ints
 class Ranks(NamedTuple):
     """Each entry's place among the distinct values of its column."""
 
-    rank: Ints  # (columns, rows + 1); the extra row is for padding, and ranks after all others
+    rank: Ints  # (rows + 1, columns); the extra row is for padding, and ranks after all others
     values: Floats  # each column's distinct values in order, one column after another
     first: Ints  # where each column begins in `values`
+
+    def of(self, rows: Ints, columns: Ints) -> Ints:
+        """rows (nodes, 1, rows) and ascending columns (nodes, k) -> ranks (nodes, k, rows)."""
+        if columns.shape[1] < self.rank.shape[1]:
+            return arrays.at(self.rank, rows, columns[..., None])
+        return self.rank.take(rows[:, 0], axis=0).swapaxes(1, 2).astype(np.intp, order="C")
 
     def value(self, column: Ints, rank: Any) -> Floats:
         """The value that a rank stands for."""
@@ -37,10 +43,10 @@ class Table:
     @cached_property
     def ranks(self) -> Ranks:
         """Ranks order rows as the values do, and sort several times faster."""
-        rank, values = np.empty((self.shape[1], len(self) + 1), np.int32), []
-        for column, ranks in zip(self.array.T, rank, strict=True):
+        rank, values = np.empty((len(self) + 1, self.shape[1]), np.intp), []
+        for column, ranks in zip(self.array.T, rank.T, strict=True):
             distinct, ranks[:-1] = np.unique(column, return_inverse=True)
             values.append(distinct)
         sizes = np.array([len(each) for each in values])
-        rank[:, -1] = sizes.max()
-        return Ranks(rank, np.concatenate(values), arrays.starts(sizes))  # type: ignore[arg-type]
+        rank[-1] = sizes.max()
+        return Ranks(rank, np.concatenate(values), arrays.starts(sizes))

@@ -30,7 +30,7 @@ class ListedWeights:
 
     def first_to_reach(self, amounts: Floats) -> Ints:
         """See `Weights`."""
-        return self.running.first_to_reach(np.zeros(amounts.shape, np.intp), amounts)
+        return self.running.first_to_reach(np.array(0), amounts)
 
 
 class RunningSums:
@@ -44,7 +44,7 @@ class RunningSums:
         """As in `Weights`, for each amount in its own line. It bisects them all together."""
         amounts, length = np.maximum(amounts, math.ulp(0)), self.sums.shape[1]
         first = line * length
-        place = first.copy()
+        place = first + np.zeros(amounts.shape, np.intp)
         while length > 1:
             half = length // 2
             place += half * (self.sums.take(place + (half - 1)) < amounts)
