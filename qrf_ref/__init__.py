@@ -40,8 +40,10 @@ from qrf_ref.validation.calibration import (
     calibration_map,
     fit_calibration,
 )
+from qrf_ref.validation.coverage import coverage_test
 from qrf_ref.validation.folds import Fold, drop_missing, inner_folds, walk_forward_folds
 from qrf_ref.validation.importance import importance_by_date, rank_stability, top_k
+from qrf_ref.validation.labels import forward_returns
 from qrf_ref.validation.ledger import Ledger, backtest, neutral_positions
 from qrf_ref.validation.point_scores import newey_west_t, out_of_sample_r2, paired_ic, rank_ic
 from qrf_ref.validation.scores import (
@@ -52,7 +54,7 @@ from qrf_ref.validation.scores import (
     pinball_loss,
     width_by_bin,
 )
-from qrf_ref.validation.selection import least_mean_error, walk_forward
+from qrf_ref.validation.selection import least_mean_error
 from qrf_ref.validation.tuning import (
     cross_validated_coverage,
     fold_coverage,
@@ -60,6 +62,7 @@ from qrf_ref.validation.tuning import (
     trim_weights,
     tune_intervals,
 )
+from qrf_ref.validation.walk import WalkForward, walk_forward
 
 __all__ = [
     "Bagged",
@@ -75,6 +78,7 @@ __all__ = [
     "RegressionTree",
     "Split",
     "Tree",
+    "WalkForward",
     "apply_forest",
     "apply_tree",
     "backtest",
@@ -87,6 +91,7 @@ __all__ = [
     "calibration_curve",
     "calibration_map",
     "conditional_shapley_values",
+    "coverage_test",
     "cross_validated_coverage",
     "crps",
     "cut_gains",
@@ -99,6 +104,7 @@ __all__ = [
     "forest_mean",
     "forest_quantiles",
     "forest_variance",
+    "forward_returns",
     "grow_forest",
     "grow_tree",
     "importance_by_date",

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ class NotFittedError(ValueError, AttributeError):
 @dataclass(eq=False)
 class _Estimator:
     """Parameters are dataclass fields. `fit` checks them, and changes nothing if it fails."""
+
+    _estimator_type = "regressor"  # scikit-learn before 1.6 reads this, and `_more_tags`
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name."""
@@ -59,6 +62,9 @@ class _Estimator:
 
         return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags())
 
+    def _more_tags(self) -> dict[str, bool]:
+        return {"requires_y": True}
+
     def _remember(self, given: Any, X: Floats, y: Floats, weight: Floats) -> None:
         # Copies, so that the caller may go on to change the arrays.
         self.X_train_, self.y_train_, self.sample_weight_ = X.copy(), y.copy(), weight.copy()
@@ -70,12 +76,20 @@ class _Estimator:
 
     def _require_fit(self) -> None:
         if not hasattr(self, "n_features_in_"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+            # scikit-learn's tools catch its own error, which has the same two bases.
+            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+            raise error(f"this {type(self).__name__} is not fitted yet: call fit first")
 
     def _rows(self, X: ArrayLike) -> Floats:
         self._require_fit()
         inputs.same_columns(X, getattr(self, "feature_names_in_", None))
-        return inputs.matrix(X, "X", self.n_features_in_)
+        table = inputs.floats(X, "X")
+        if table.ndim == 2 and table.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return inputs.matrix(table, "X", self.n_features_in_)
 
 
 @dataclass(eq=False)

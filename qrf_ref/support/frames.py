@@ -122,4 +122,6 @@ def library(X: Any) -> Library | None:
 
 def is_missing(value: Any) -> bool:
     """Whether a cell is None, NaN, NaT or pandas' NA, which has no truth value to ask for."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    if value is None or type(value).__name__ == "NAType":
+        return True
+    return not hasattr(value, "__len__") and bool(value != value)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qrf_ref.support import frames
-from qrf_ref.support.arrays import Floats, Ints
+from qrf_ref.support.arrays import Bools, Floats, Ints
 
 Predict = Callable[[Any], ArrayLike]
 RandomState = int | np.random.Generator | np.random.RandomState | None
@@ -124,8 +124,13 @@ def no_overflow(message: str) -> Iterator[None]:
 
 
 def floats(value: Any, name: str, missing: bool = False) -> Floats:
-    """Real numbers of any shape, as float64. They are finite; `missing` also lets NaN through."""
+    """Real numbers of any shape, as float64. They are finite, unless `missing` allows NaN.
+
+    Then None and pandas' NA count as NaN too.
+    """
     array = _array(value, name)
+    if missing and array.dtype == object:
+        array = np.where(_missing(array), np.nan, array)
     if array.dtype.kind not in "biuf":
         _refuse_other_than_numbers(array, name)
     try:
@@ -157,9 +162,12 @@ def matrix(
         array = array[:, None]
     if array.ndim != 2:
         wanted = f"(rows, {columns or 'features'})"
-        raise ValueError(f"{name} must have shape {wanted}, not {array.shape}")
+        raise ValueError(f"Reshape your data: {name} must have shape {wanted}, not {array.shape}")
     if not array.size:
-        raise ValueError(f"{name} is empty: it has shape {array.shape}")
+        raise ValueError(
+            f"{name} is empty: it has 0 {'feature' if len(array) else 'row'}(s) "
+            f"(shape={array.shape}) while a minimum of 1 is required."
+        )
     if columns not in (None, array.shape[1]):
         raise ValueError(f"{name} has {array.shape[1]} features, but {columns} are expected")
     return np.ascontiguousarray(array)
@@ -182,6 +190,8 @@ def sample_weight(value: Any, length: int) -> Floats:
 
 def training_set(X: Any, y: Any, weight: Any) -> tuple[Floats, Floats, Floats]:
     """Features, targets and sample weights for the same rows."""
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
     table = matrix(X)
     return table, vector(y, "y", len(table)), sample_weight(weight, len(table))
 
@@ -272,8 +282,8 @@ def date_codes(dates: Any, length: int | None = None, name: str = "dates") -> In
     """Number the dates 0, 1, ... in time order. They are integers, ISO strings or datetimes."""
     array = _one_per_row(_array(dates, name), name, length)
     try:
-        if (array != array).any():
-            raise ValueError(f"a date is missing{_where(array != array)}")
+        if (absent := _missing(array)).any():
+            raise ValueError(f"a date is missing{_where(absent)}")
         distinct, codes = np.unique(array, return_inverse=True)
         if isinstance(distinct[0], str):
             # Two spellings can name one date, and a month stands for its first day.
@@ -284,6 +294,17 @@ def date_codes(dates: Any, length: int | None = None, name: str = "dates") -> In
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be integers, ISO dates or datetimes: {error}") from None
     return codes
+
+
+def present_dates(dates: Any, length: int, name: str) -> tuple[NDArray[Any], Bools]:
+    """The dates that are not missing, and a flag for each row that has one."""
+    array = _one_per_row(_array(dates, name), name, length)
+    if array.dtype.kind == "U" and isinstance(dates, list):  # NumPy has spelt a NaN as text
+        array = np.array(dates, object).ravel()
+    present = ~_missing(array)
+    given = array[present]
+    # The gaps may have been all that made these Python objects.
+    return np.array(given.tolist()) if given.dtype == object else given, present
 
 
 # Tables with named columns
@@ -337,12 +358,20 @@ def enumerable(shape: tuple[int, ...], n_background: int) -> None:
 
 
 def _array(value: Any, name: str) -> NDArray[Any]:
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is sparse, which is not supported: give {name}.toarray()")
     if hasattr(value, "_mask") and np.ma.is_masked(value):  # np.ma is slow to import
         raise ValueError(f"{name} has masked entries; drop or fill them")
     try:
         return np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} is ragged: its rows differ in length") from None
+
+
+def _missing(array: NDArray[Any]) -> Bools:
+    if array.dtype != object:
+        return np.asarray(array != array)
+    return np.fromiter(map(frames.is_missing, array.flat), bool).reshape(array.shape)
 
 
 def _one_per_row(array: NDArray[Any], name: str, length: int | None) -> NDArray[Any]:
@@ -370,6 +399,8 @@ def _within_range(array: Floats, name: str) -> Floats:
 
 
 def _refuse_other_than_numbers(array: NDArray[Any], name: str) -> None:
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real, not {array.dtype.name}")
     if array.dtype.kind != "O":
         kind = "text" if array.dtype.kind in "SUT" else array.dtype.name
         raise TypeError(f"{name} must hold real numbers, not {kind}")

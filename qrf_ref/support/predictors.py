@@ -6,7 +6,7 @@ cell is *coded* as the number of a row that holds its value, to be looked up aga
 """
 
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -80,7 +80,7 @@ def column_groups(groups: Any, X: Any, n_columns: int) -> list[Ints]:
     """
     if groups is None:
         return list(np.arange(n_columns)[:, None])
-    if not _is_list(groups) or isinstance(groups, set | Mapping) or not (listed := list(groups)):
+    if not _is_list(groups) or isinstance(groups, set | Mapping) or not len(groups):
         raise ValueError(f"groups must be a list of lists of columns, not {groups!r}")
     places: dict[Any, list[int]] = {}
     for place, name in enumerate(inputs.column_names(X) or []):
@@ -100,15 +100,22 @@ def column_groups(groups: Any, X: Any, n_columns: int) -> list[Ints]:
         return [column]
 
     result = []
-    for group in listed:
+    for group in groups:
         columns = group if _is_list(group) and not is_label(group) else [group]
         found = inputs.vector([at for each in columns for at in positions(each)], "each of groups")
         result.append(inputs.indices(found, "groups", n_columns))
     return result
 
 
+def group_names(groups: list[Ints], X: Any) -> list[Any]:
+    """For each group, its column's label or number; or a tuple of those, if it has several."""
+    labels = inputs.column_names(X)
+    named = [tuple(labels[at] if labels else int(at) for at in group) for group in groups]
+    return [names[0] if len(names) == 1 else names for names in named]
+
+
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
+    return isinstance(value, Collection) and not isinstance(value, str)
 
 
 def _on_arrays(predict: inputs.Predict, X: Any, background: Floats | None = None) -> Predictor:

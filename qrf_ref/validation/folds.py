@@ -4,14 +4,15 @@ The rules are in spec/dates.md. Time is counted in steps along the distinct date
 weekends and holidays need no calendar.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref.support import inputs
+from qrf_ref.support import frames, inputs
 from qrf_ref.support.arrays import Ints
+
+NEVER = 2**62  # the step at which a label is known if it has no date of arrival
 
 
 class Fold(NamedTuple):
@@ -43,17 +44,13 @@ def walk_forward_folds(
 
     dates: (rows,) integers, ISO strings or datetime64, in any order. The last window may be short.
     Each fold trains on all earlier rows whose label is known by the window's first date: lag +
-    horizon dates after the row's own or, if you give that instead, at available_at (rows,).
+    horizon dates after the row's own or, if you give that instead, at available_at (rows,),
+    where NaT or NaN means never.
     """
     step, known = label_clock(dates, horizon, lag, available_at)
-    first = inputs.integer(min_train_dates, "min_train_dates", 1)
-    length = inputs.integer(test_dates, "test_dates", 1)
-    n_dates = int(step.max()) + 1
-    if first >= n_dates:
-        raise ValueError(
-            f"min_train_dates is {first}, which leaves none of {n_dates} dates to test"
-        )
-    return _folds(step, known, range(first, n_dates, length), length, "raise min_train_dates")
+    return _folds(
+        step, known, opening_steps(step, min_train_dates, test_dates), "raise min_train_dates"
+    )
 
 
 def inner_folds(
@@ -79,7 +76,7 @@ def inner_folds(
             f"{n_folds} inner folds of validation_dates={length} leave none of the {n_dates} "
             "training dates to fit on"
         )
-    return _folds(step, known, range(first, n_dates, length), length, "lower validation_dates")
+    return _folds(step, known, range(first, n_dates, length), "lower validation_dates")
 
 
 def drop_missing(X: ArrayLike, y: ArrayLike, train: ArrayLike, test: ArrayLike) -> UsableRows:
@@ -111,15 +108,38 @@ def label_clock(
         return step, step + min(lag + inputs.integer(horizon, "horizon", 0), len(step))
     if horizon is not None:
         raise ValueError("give horizon or available_at, not both")
-    inputs.date_codes(available_at, len(step), "available_at")
-    both = np.ravel(dates), np.ravel(available_at)
-    if len({(each.dtype.kind == "M", each.dtype.kind in "iuf") for each in both}) > 1:
-        raise TypeError("available_at and dates must be of one kind: integers, text or datetime64")
-    signal, arrival = np.split(inputs.date_codes(np.concatenate(both), name="available_at"), 2)
-    early = arrival < signal
-    if early.any():
-        raise ValueError(f"available_at is before the row's own date in row {early.argmax()}")
-    return step, np.searchsorted(np.unique(signal), arrival)
+    given, dated = inputs.present_dates(available_at, len(step), "available_at")
+    known = np.full(len(step), NEVER)
+    if not dated.any():
+        return step, known
+    if _kind(dates, np.ravel(dates)) != _kind(available_at, given):
+        raise TypeError(
+            "available_at and dates must be of one kind: integers, text, datetimes with a time "
+            "zone, or datetimes without"
+        )
+    both = inputs.date_codes(np.concatenate([np.ravel(dates), given]), name="available_at")
+    signal, arrival = np.split(both, [len(step)])
+    if (early := np.flatnonzero(dated)[arrival < signal[dated]]).size:
+        raise ValueError(f"available_at is before the row's own date in row {early[0]}")
+    known[dated] = np.searchsorted(np.unique(signal), arrival)
+    return step, known
+
+
+def opening_steps(step: Ints, min_train_dates: int, test_dates: int) -> range:
+    """DAT-folds: the step at which each test window opens."""
+    first = inputs.integer(min_train_dates, "min_train_dates", 1)
+    length = inputs.integer(test_dates, "test_dates", 1)
+    n_dates = int(step.max()) + 1
+    if first >= n_dates:
+        raise ValueError(
+            f"min_train_dates is {first}, which leaves none of {n_dates} dates to test"
+        )
+    return range(first, n_dates, min(length, n_dates))
+
+
+def known_rows(step: Ints, known: Ints, start: int) -> Ints:
+    """DAT-label-clock: the rows that a window which opens at this step may learn from."""
+    return np.flatnonzero((step < start) & (known <= start))
 
 
 def row_indices(value: ArrayLike, name: str, n_rows: int) -> Ints:
@@ -130,10 +150,20 @@ def row_indices(value: ArrayLike, name: str, n_rows: int) -> Ints:
     return rows
 
 
-def _folds(step: Ints, known: Ints, starts: Iterable[int], length: int, advice: str) -> list[Fold]:
-    folds = []
+def _kind(given: Any, array: Any) -> tuple[bool, bool, bool]:
+    """Whether dates are numbers, datetime64, and datetime64 that lost a time zone on the way."""
+    if library := frames.library(given):
+        given = library.columns(given)[0]
+    declared = getattr(given, "dtype", getattr(given, "type", None))  # polars, pyarrow
+    zone = getattr(declared, "time_zone", getattr(declared, "tz", None))
+    is_datetime = array.dtype.kind == "M"
+    return array.dtype.kind in "iuf", is_datetime, is_datetime and zone is not None
+
+
+def _folds(step: Ints, known: Ints, starts: range, advice: str) -> list[Fold]:
+    folds, length = [], starts.step
     for start in starts:
-        train = np.flatnonzero((step < start) & (known <= start))
+        train = known_rows(step, known, start)
         if not train.size:
             raise ValueError(f"no label is known yet when the first window opens: {advice}")
         stop = min(start + length, len(step))

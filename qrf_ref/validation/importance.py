@@ -9,17 +9,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_ref.reference import draw_permutations, permuted_predictions
+from qrf_ref.reference import draw_permutations, permutation_importance, permuted_predictions
 from qrf_ref.support import inputs, predictors
 from qrf_ref.support.arrays import Floats, Ints
 from qrf_ref.validation.point_scores import mean_squared_error, paired_ic, rank_ic
 
 
 class DatedImportance(NamedTuple):
-    """For each group of columns, the mean over the repeats of what shuffling it costs."""
+    """What shuffling each group of columns costs: the means, (groups,), and (groups, repeats).
+
+    A group's name is its column's label or number, or a tuple of those if it has several.
+    """
 
     mse_rise: Floats
     ic_drop: Floats
+    mse_rise_by_repeat: Floats
+    ic_drop_by_repeat: Floats
+    names: list[Any]
+
+
+class QuantileImportance(NamedTuple):
+    """The same for a forecast of quantiles, which is judged by its pinball loss."""
+
+    pinball_rise: Floats
+    pinball_rise_by_repeat: Floats
+    names: list[Any]
 
 
 class Stability(NamedTuple):
@@ -45,7 +59,9 @@ def importance_by_date(
     The arguments are those of `permutation_importance`. Give it rows that the model was not fitted
     on. The drop is `paired_ic` of the forecast before and after: NaN if no date has both.
     """
-    y = inputs.vector(y, "y", predictors.shape(X)[0])
+    n_rows, n_columns = predictors.shape(X)
+    y = inputs.vector(y, "y", n_rows)
+    names = predictors.group_names(predictors.column_groups(groups, X, n_columns), X)
     codes = inputs.date_codes(dates, len(y))
     if permutations is None:
         seed = inputs.seed(random_state)
@@ -58,7 +74,21 @@ def importance_by_date(
         (mean_squared_error(y, each) - error, paired_ic(ic, rank_ic(y, each, codes)).difference)
         for each in forecasts
     ]
-    return DatedImportance(*np.reshape(costs, (-1, len(permutations), 2)).mean(axis=1).T)
+    rise, drop = np.transpose(costs).reshape(2, -1, len(permutations))
+    return DatedImportance(rise.mean(axis=1), drop.mean(axis=1), rise, drop, names)
+
+
+def quantile_importance(
+    predict: inputs.Predict, X: Floats, y: Floats, dates: Ints, levels: Floats, **how: Any
+) -> QuantileImportance:
+    """`permutation_importance` within dates, for a `predict` that gives (rows, levels)."""
+
+    def losses(rows: Floats) -> Floats:
+        miss = y[:, None] - np.asarray(predict(rows))
+        return np.asarray(np.maximum(levels * miss, (levels - 1) * miss).mean(axis=1))
+
+    rise = permutation_importance(losses, X, 0 * y, dates=dates, loss="mae", **how).importances
+    return QuantileImportance(rise.mean(axis=1), rise, [])
 
 
 def top_k(importance: ArrayLike, k: int) -> Ints:

@@ -1,13 +1,13 @@
 """Scores of quantile and interval forecasts: how wrong, how honest and how wide they are.
 
 The rules are in spec/scores.md. Shapes must match exactly: a forecast broadcast against the wrong
-axis would still give a plausible number.
+axis would still give a plausible number. A row with NaN in its target or forecast is left out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from qrf_ref.reference import SLACK
 from qrf_ref.support import arrays, inputs
@@ -37,6 +37,7 @@ def pinball_loss(y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike) -> fl
     y: (rows,). predicted: (rows,) for a scalar level, (rows, levels) for a sequence.
     """
     y, predicted, levels = quantile_forecast(y, predicted, quantiles)
+    y, predicted = complete_rows(y=y, predicted=predicted)
     total = 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in arrays.chunks(len(y), len(levels), IN_CACHE):
@@ -51,8 +52,7 @@ def crps(y: ArrayLike, values: ArrayLike, weights: ArrayLike | None = None) -> f
     y: (rows,). values, weights: (rows, m), or (m,) if every row has the same. For a forest:
     crps(y_test, y_train, forest.weights(X_test)).
     """
-    y = inputs.vector(y, "y")
-    values, weights = _sorted_sample(values, weights, len(y))
+    y, values, weights = _sorted_sample(y, values, weights)
     with np.errstate(over="ignore", invalid="ignore"):
         if len(values) == len(weights) == 1:  # the rows share every level, so sum over them first
             total = _pinball_integral(_excess(-y, -values), _excess(y, values), weights)
@@ -72,21 +72,20 @@ def calibration_curve(y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike) 
     The arguments are those of `pinball_loss`. `observed` is (levels,), in the order asked.
     """
     y, predicted, levels = quantile_forecast(y, predicted, quantiles)
+    y, predicted = complete_rows(y=y, predicted=predicted)
     observed = (y[:, None] <= predicted).mean(axis=0)
     return CalibrationCurve(observed, float(np.abs(observed - levels).max()))
 
 
 def picp(y: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> float:
     """SCR-picp: the share of rows with lower ≤ y ≤ upper. All three are (rows,)."""
-    y = inputs.vector(y, "y")
-    lower, upper = _interval(lower, upper, len(y))
+    y, lower, upper = _interval(y, "y", lower, upper)
     return int(np.count_nonzero((lower <= y) & (y <= upper))) / len(y)
 
 
 def pinaw(y: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> float:
     """SCR-pinaw: the mean of upper − lower, divided by max(y) − min(y). All three are (rows,)."""
-    y = inputs.vector(y, "y")
-    lower, upper = _interval(lower, upper, len(y))
+    y, lower, upper = _interval(y, "y", lower, upper)
     with np.errstate(over="ignore"):
         return _finite(float(np.mean(upper - lower)) / _range(y, "y"), "lower and upper")
 
@@ -96,8 +95,7 @@ def width_by_bin(x: ArrayLike, lower: ArrayLike, upper: ArrayLike, n_bins: int =
 
     x, lower, upper: (rows,). A row on an edge goes to the lower bin. An empty bin's width is NaN.
     """
-    x = inputs.vector(x, "x")
-    lower, upper = _interval(lower, upper, len(x))
+    x, lower, upper = _interval(x, "x", lower, upper)
     n_bins = inputs.integer(n_bins, "n_bins", 1)
     if n_bins > MOST_BINS:
         raise ValueError(f"n_bins must be at most {MOST_BINS}, not {n_bins}")
@@ -114,10 +112,10 @@ def width_by_bin(x: ArrayLike, lower: ArrayLike, upper: ArrayLike, n_bins: int =
 def quantile_forecast(
     y: ArrayLike, predicted: ArrayLike, quantiles: ArrayLike
 ) -> tuple[Floats, Floats, Floats]:
-    """Check that there is a forecast for each row and level: (rows,), (rows, levels), (levels,)."""
-    y = inputs.vector(y, "y")
+    """Check that there is an entry for each row and level: (rows,), (rows, levels), (levels,)."""
+    y = inputs.vector(y, "y", missing=True)
     levels = inputs.levels(quantiles)
-    predicted = inputs.floats(predicted, "predicted")
+    predicted = inputs.floats(predicted, "predicted", missing=True)
     shape = (len(y), levels.size)
     if predicted.shape != shape and (predicted.shape, 1) != (y.shape, levels.size):
         raise ValueError(
@@ -125,6 +123,24 @@ def quantile_forecast(
             f"but its shape is {predicted.shape}"
         )
     return y, predicted.reshape(shape), levels.reshape(-1)
+
+
+def complete_rows(**named: NDArray[Any]) -> list[NDArray[Any]]:
+    """The arrays, without the rows in which any of them has NaN."""
+    gaps = {name: np.isnan(each) for name, each in named.items() if np.isnan(each.min())}
+    if not gaps:
+        return list(named.values())
+    kept = ~np.any([gap.reshape(len(gap), -1).any(axis=1) for gap in gaps.values()], axis=0)
+    if not kept.any():
+        raise ValueError(f"every row has NaN in {' or '.join(gaps)}, so none is left")
+    return [each[kept] for each in named.values()]
+
+
+def refuse_crossed(lower: Floats, upper: Floats) -> None:
+    """Bounds that cross are a mistake, not an interval that covers nothing."""
+    crossed = lower > upper
+    if crossed.any():
+        raise ValueError(f"lower exceeds upper in row {crossed.argmax()}: the bounds cross")
 
 
 def _misses(y: Floats, predicted: Floats) -> tuple[Floats, Floats]:
@@ -157,35 +173,45 @@ def _pinball_integral(above: Floats, below: Floats, weights: Floats) -> float:
 
 
 def _sorted_sample(
-    values: ArrayLike, weights: ArrayLike | None, n_rows: int
-) -> tuple[Floats, Floats]:
-    """The values in ascending order, and their weights. Each has n_rows rows, or a shared one."""
-    values = _rows_or_shared(values, "values", n_rows)
+    y: ArrayLike, values: ArrayLike, weights: ArrayLike | None
+) -> tuple[Floats, Floats, Floats]:
+    """The complete rows: y, values in ascending order, and weights. Those two may be one line."""
+    y = inputs.vector(y, "y", missing=True)
+    given = {"y": y, "values": _rows_or_shared(values, "values", len(y))}
+    if weights is not None:
+        given["weights"] = _rows_or_shared(weights, "weights", len(y))
+    for name, each in given.items():
+        if len(each) < len(y):
+            inputs.floats(each, name)  # NaN in a shared line would be in every row
+    own = {name: each for name, each in given.items() if len(each) == len(y)}
+    given.update(zip(own, complete_rows(**own), strict=True))
+    y, values = given["y"], given["values"]
     if weights is None:
-        return np.sort(values), np.ones((1, values.shape[1]))
-    weights = _rows_or_shared(weights, "weights", n_rows)
+        return y, np.sort(values), np.ones((1, values.shape[1]))
+    weights = given["weights"]
     if weights.shape[1] != values.shape[1]:
         raise ValueError(f"weights has {weights.shape[1]} entries for {values.shape[1]} values")
     heaviest = weights.max(axis=1, keepdims=True)
     if weights.min() < 0 or heaviest.min() == 0:
         raise ValueError("weights must not be negative, nor all zero in a row")
     order = np.argsort(values)
-    return np.take_along_axis(values, order, 1), np.take_along_axis(weights, order, 1) / heaviest
+    weights = np.take_along_axis(weights, order, 1) / heaviest
+    return y, np.take_along_axis(values, order, 1), weights
 
 
 def _rows_or_shared(value: ArrayLike, name: str, n_rows: int) -> Floats:
-    array = inputs.floats(value, name)
+    array = inputs.floats(value, name, missing=True)
     if array.size == 0 or array.ndim == 0 or array.shape[:-1] not in ((), (n_rows,)):
         raise ValueError(f"{name} must have shape (m,) or ({n_rows}, m), not {array.shape}")
     return np.atleast_2d(array)
 
 
-def _interval(lower: ArrayLike, upper: ArrayLike, n_rows: int) -> tuple[Floats, Floats]:
-    lower, upper = inputs.vector(lower, "lower", n_rows), inputs.vector(upper, "upper", n_rows)
-    crossed = lower > upper
-    if crossed.any():
-        raise ValueError(f"lower exceeds upper in row {crossed.argmax()}: the bounds cross")
-    return lower, upper
+def _interval(values: ArrayLike, name: str, lower: ArrayLike, upper: ArrayLike) -> list[Floats]:
+    values = inputs.vector(values, name, missing=True)
+    lower = inputs.vector(lower, "lower", len(values), missing=True)
+    upper = inputs.vector(upper, "upper", len(values), missing=True)
+    refuse_crossed(lower, upper)
+    return complete_rows(**{name: values}, lower=lower, upper=upper)
 
 
 def _range(values: Floats, name: str) -> float:

@@ -35,13 +35,19 @@ def configured(estimator: Any, setting: Setting) -> Any:
         raise TypeError(
             f"the estimator must be an object with get_params, fit and predict, not {estimator!r}"
         )
-    if unknown := setting.keys() - estimator.get_params().keys():
-        raise ValueError(f"grid names {unknown}, which {type(estimator).__name__} does not have")
     model, setting = copy.deepcopy((estimator, setting))
-    if hasattr(model, "set_params"):
-        model.set_params(**setting)
-    else:
-        model = type(model)(**model.get_params() | setting)
+    # Only the estimator knows what it takes: LightGBM and XGBoost list a parameter once it is set.
+    try:
+        if hasattr(model, "set_params"):
+            model.set_params(**setting)
+        else:
+            model = type(model)(**model.get_params() | setting)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"grid has a setting that {type(model).__name__} refuses: {error}"
+        ) from None
+    if unknown := setting.keys() - model.get_params().keys():
+        raise ValueError(f"grid names {unknown}, which {type(model).__name__} does not have")
     for name, value in model.get_params().items():
         if name.endswith("warm_start") and value:
             raise ValueError(f"set {name}=False: a fold must not inherit what other rows taught")

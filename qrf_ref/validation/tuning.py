@@ -14,8 +14,9 @@ from qrf_ref.support import inputs
 from qrf_ref.support.arrays import Floats
 from qrf_ref.support.inputs import RandomState
 from qrf_ref.validation.calibration import central_levels
+from qrf_ref.validation.copies import originals
 from qrf_ref.validation.folds import Fold, row_indices
-from qrf_ref.validation.scores import picp, pinaw
+from qrf_ref.validation.scores import complete_rows, picp, pinaw
 from qrf_ref.validation.settings import Grid, Setting, configured, expand, seeded
 
 Folds = Iterable[tuple[ArrayLike, ArrayLike]]
@@ -33,7 +34,10 @@ class Coverage(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """The scores of every setting, and the best one: None if no PICP lies inside the window."""
+    """The scores of every setting, and the best one: None if no PICP lies inside the window.
+
+    `best` also holds the forest's other parameters, so it is all that is needed to build one.
+    """
 
     best: Setting | None
     settings: list[Setting]
@@ -48,7 +52,9 @@ class Tuning(NamedTuple):
         ]
         if self.best is None:
             return "\n".join([*lines, f"No setting has {inside}. Try others, or calibrate."])
-        return "\n".join([*lines, f"Narrowest with {inside}: {self.best}"])
+        tried = {name for setting in self.settings for name in setting}
+        chosen = {name: value for name, value in self.best.items() if name in tried}
+        return "\n".join([*lines, f"Narrowest with {inside}: {chosen}"])
 
 
 def tune_intervals(
@@ -68,14 +74,18 @@ def tune_intervals(
     settings = expand(grid)
     forests = [configured(forest, setting) for setting in settings]
     seed = inputs.seed(random_state)
-    folds = _folds(folds, len(inputs.matrix(X)), seed)
+    X, y, folds = _folded(X, y, folds, seed)
     scores = [
         cross_validated_coverage(each, X, y, coverage, folds=folds, random_state=seed)
         for each in forests
     ]
     best = narrowest_in_window([s.picp for s in scores], [s.pinaw for s in scores], coverage)
     window = (coverage - BELOW, coverage + ABOVE)
-    return Tuning(None if best is None else settings[best], settings, scores, window)
+    if best is None:
+        return Tuning(None, settings, scores, window)
+    # A name with "__" reaches into a step of a Pipeline, and that step is a parameter itself.
+    others = {name: value for name, value in forests[best].get_params().items() if "__" not in name}
+    return Tuning(others | settings[best], settings, scores, window)
 
 
 def narrowest_in_window(picp: ArrayLike, pinaw: ArrayLike, coverage: float) -> int | None:
@@ -107,12 +117,11 @@ def cross_validated_coverage(
     folds: how many to deal the rows into at random, or (train, test) pairs of row indices. Rows
     that are dated need `walk_forward_folds`: random folds would let the future in.
     random_state: seeds the dealing, and a forest whose own random_state is None.
+    Rows with NaN are left out, and copies of a row are dealt into one fold.
     """
-    X = inputs.matrix(X)
-    y = inputs.vector(y, "y", len(X))
     levels = central_levels(coverage)
     seed = inputs.seed(random_state)
-    folds = _folds(folds, len(y), seed)
+    X, y, folds = _folded(X, y, folds, seed)
     bounds = np.empty((len(folds), len(y), 2))
     for fold, (train, _) in enumerate(folds):
         model = seeded(forest, seed)
@@ -132,9 +141,10 @@ def fold_coverage(y: ArrayLike, lower: ArrayLike, upper: ArrayLike, folds: Folds
 
     y: (rows,). lower, upper: (folds, rows), the bounds that each fold's model gives to every row.
     """
-    y = inputs.vector(y, "y")
+    y = inputs.vector(y, "y", missing=True)
     checked = _checked(folds, len(y))
-    lower, upper = inputs.floats(lower, "lower"), inputs.floats(upper, "upper")
+    lower = inputs.floats(lower, "lower", missing=True)
+    upper = inputs.floats(upper, "upper", missing=True)
     if not lower.shape == upper.shape == (len(checked), len(y)):
         raise ValueError(
             f"lower and upper must have shape (folds, rows) = ({len(checked)}, {len(y)}), "
@@ -175,16 +185,29 @@ def trim_weights(weights: ArrayLike, X_train: ArrayLike, X: ArrayLike, k: int) -
     return trimmed
 
 
-def _folds(folds: int | Folds, n_rows: int, seed: int) -> list[Fold]:
-    """The folds given, or as many as asked for, each row being dealt into one at random."""
+def _folded(
+    X: ArrayLike, y: ArrayLike, folds: int | Folds, seed: int
+) -> tuple[Floats, Floats, list[Fold]]:
+    """The complete rows, and folds of them: as given, or dealt at random."""
+    X = inputs.matrix(X, missing=True)
+    y = inputs.vector(y, "y", len(X), missing=True)
+    rows = np.arange(len(y))
+    X, y, kept = complete_rows(X=X, y=y, rows=rows)
     if isinstance(folds, Iterable):
-        return _checked(folds, n_rows)
-    n_folds = inputs.integer(folds, "folds", 2)
-    if n_folds > n_rows:
+        place = np.full(len(rows), -1)
+        place[kept] = np.arange(len(kept))
+        moved = [[place[side] for side in fold] for fold in _checked(folds, len(rows))]
+        left = [Fold(train[train >= 0], test[test >= 0]) for train, test in moved]
+        if not (left := [fold for fold in left if fold.train.size and fold.test.size]):
+            raise ValueError("no fold has rows without NaN in X or y, to train on and to test")
+        return X, y, left
+    n_folds, original = inputs.integer(folds, "folds", 2), originals(X, y)
+    if n_folds > (n_rows := int(original.max()) + 1):
         raise ValueError(f"folds is {n_folds}, but there are only {n_rows} rows")
-    inputs.table_size(n_folds * n_rows, "folds × rows")
-    dealt = np.random.default_rng(seed).permutation(n_rows) % n_folds
-    return [Fold(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in range(n_folds)]
+    inputs.table_size(n_folds * len(y), "folds × rows")
+    dealt = np.random.default_rng(seed).permutation(n_rows)[original] % n_folds
+    sides = [(dealt != k, dealt == k) for k in range(n_folds)]
+    return X, y, [Fold(np.flatnonzero(train), np.flatnonzero(test)) for train, test in sides]
 
 
 def _checked(folds: Folds, n_rows: int) -> list[Fold]:

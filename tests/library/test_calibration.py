@@ -9,6 +9,7 @@ from sklearn.datasets import load_diabetes
 
 import qrf_ref
 from qrf_ref import QuantileRegressionForest, calibrated_interval, calibrated_quantiles
+from qrf_ref.validation.calibration import GRID
 
 SPEC = Path(__file__).parents[2] / "spec" / "calibration.md"
 
@@ -89,6 +90,81 @@ def test_counts_with_many_zeros_are_covered():
     lower, upper = calibrated_interval(forest, x[1000:])
     assert qrf_ref.picp(y[1000:], lower, upper) >= 0.9
     assert (lower >= 0).all()
+
+
+@pytest.mark.parametrize("copies", [2, 5, "bootstrap"])
+@pytest.mark.parametrize("decimals", [(9, 9), (9, 1), (2, 9), (3, 1)], ids=str)
+def test_copies_of_training_rows_do_not_flatter_the_forest(copies, decimals):
+    rng = np.random.default_rng(6)
+    (x, y), (X, labels) = (map(np.round, sine(rng, n), decimals) for n in (500, 3000))
+    rows = rng.integers(0, 500, 2000) if copies == "bootstrap" else np.arange(500).repeat(copies)
+    forest = QuantileRegressionForest(20, random_state=0).fit(x[rows], y[rows])
+    covered = qrf_ref.picp(labels, *calibrated_interval(forest, X))
+    assert covered == pytest.approx(0.9, abs=0.045)  # three standard errors of 500 rows
+
+
+CHANCE = {
+    "rounded": lambda X, rng: np.round(2 * X[:, 0] + rng.normal(size=len(X))),
+    "binary": lambda X, rng: 1.0 * (rng.uniform(size=len(X)) < X[:, 0] / 30),
+    "counts on a steep trend": lambda X, rng: np.pi * X[:, 0] + rng.poisson(2, len(X)),
+    "mostly zero": lambda X, rng: rng.exponential(size=len(X)) * (rng.uniform(size=len(X)) < 0.2),
+    "no noise": lambda X, rng: X[:, 0] % 2,
+}
+
+
+@pytest.mark.parametrize("features", [1, 2, 3])
+@pytest.mark.parametrize("target", CHANCE)
+def test_rows_that_coincide_by_chance_are_calibrated_out_of_bag(target, features):
+    rng = np.random.default_rng(7)
+    X = rng.integers(0, 10, (1000, features)).astype(float)
+    y = CHANCE[target](X, rng)
+    forest = QuantileRegressionForest(10, random_state=0).fit(X, y)
+    expected = qrf_ref.calibration_map(y, forest.predict_oob(GRID), GRID, [0.05, 0.95])
+    assert np.array_equal(qrf_ref.fit_calibration(forest, [0.05, 0.95]), expected)
+
+
+def test_validation_rows_that_copy_training_rows_do_not_calibrate():
+    rng = np.random.default_rng(8)
+    (x, y), (X, labels) = sine(rng, 200), sine(rng, 100)
+    forest = QuantileRegressionForest(10, random_state=0).fit(x.repeat(3), y.repeat(3))
+    with pytest.raises(ValueError, match="copies"):
+        calibrated_interval(forest, x, validation=(x, y))
+    mixed = np.r_[X, x[:60], np.nan, 0], np.r_[labels, y[:60], 0, np.nan]
+    clean = calibrated_interval(forest, x, validation=(X, labels))
+    assert np.array_equal(calibrated_interval(forest, x, validation=mixed), clean)
+
+
+def test_calibration_follows_the_fit_and_not_later_settings():
+    x, y = sine(np.random.default_rng(9), 100)
+    forest = QuantileRegressionForest(5, random_state=0).fit(x.repeat(2), y.repeat(2))
+    expected = calibrated_interval(forest, x)
+    forest.set_params(max_depth=0, bootstrap=False)
+    assert np.array_equal(calibrated_interval(forest, x), expected)
+
+
+@pytest.mark.parametrize("on", ["training rows", "validation"])
+def test_the_share_of_the_weight_is_what_is_covered(on):
+    def weighted(n_rows):
+        """The forest cannot see which rows are heavy, and those are the noisy ones."""
+        heavy = rng.uniform(size=n_rows) < 0.3
+        y = rng.normal(size=n_rows) * np.where(heavy, 3, 1)
+        return rng.uniform(size=n_rows), y, np.where(heavy, 10, 1)
+
+    rng = np.random.default_rng(10)
+    forest = QuantileRegressionForest(20, random_state=0).fit(*weighted(3000))
+    x, y, weight = weighted(5000)
+    validation = weighted(3000) if on == "validation" else None
+    lower, upper = calibrated_interval(forest, x, validation=validation)
+    assert np.average((lower <= y) & (y <= upper), weights=weight) == pytest.approx(0.9, abs=0.03)
+
+
+def test_weighted_ranks_count_the_effective_rows():
+    # (Σw)² / Σw² = 64/16 = 4 rows, so 0.2 needs 1/4 of the weight, and 0.6 needs 3/4.
+    y, weight = [1, 2, 3, 4, 5, 6], [3, 2, 1, 1, 1, 0]
+    result = qrf_ref.calibration_map(y, [[0]] * 6, [0.5], [0.2, 0.6], sample_weight=weight)
+    assert result.shifts.tolist() == [1, 3]
+    with pytest.raises(ValueError, match="count as 4 rows are too few"):
+        qrf_ref.calibration_map(y, [[0]] * 6, [0.5], 0.19, sample_weight=weight)
 
 
 def test_rows_of_weight_zero_do_not_calibrate():

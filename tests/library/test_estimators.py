@@ -73,6 +73,16 @@ def test_works_in_scikit_learns_tools(model):
     assert search.predict(X).shape == y.shape
 
 
+def test_the_settings_of_a_fit_outlast_set_params(model):
+    settings = model.fit(X, y).get_params()
+    assert model.set_params(max_depth=9).fitted_params_ == settings
+    assert pickle.loads(pickle.dumps(model)).fitted_params_ == settings
+    state, opened = dict(model.__getstate__()), object.__new__(type(model))
+    del state["fitted_params_"]  # as in a pickle from version 0.1.0
+    opened.__setstate__(state)
+    assert opened.fitted_params_ == settings | {"max_depth": 9}
+
+
 def test_score_is_r2(model):
     expected = r2_score(y, model.fit(X, y).predict(X), sample_weight=WEIGHT)
     assert model.score(X, y, WEIGHT) == pytest.approx(expected)

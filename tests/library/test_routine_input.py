@@ -44,7 +44,12 @@ CALLS = {
     "calibrated_interval": {"forest": FOREST, "X": X, "coverage": 0.5},
     "cross_validated_coverage": VALIDATED,
     "tune_intervals": {**VALIDATED, "grid": {"max_depth": [1]}},
-    "fold_coverage": {"y": Y, "lower": Y[None] // 2, "upper": Y[None], "folds": [([0, 1], [2, 3])]},
+    "fold_coverage": {
+        "y": Y,
+        "lower": Y[None] // 2,
+        "upper": Y[None],
+        "folds": [([0, 1, 4], [2, 3, 5])],
+    },
     "narrowest_in_window": {"picp": Y % 2, "pinaw": Y, "coverage": 0.99},
     "trim_weights": {"weights": np.ones((8, 8)), "X_train": X, "X": X, "k": 2},
     "walk_forward_folds": {**CLOCK, "min_train_dates": 2, "test_dates": 1},
@@ -58,6 +63,8 @@ CALLS = {
         "dates": DATES,
         "n_repeats": 2,
     },
+    "coverage_test": {"y": Y, **BOUNDS, "dates": DATES, "coverage": 0.9, "horizon": 1},
+    "forward_returns": {"prices": Y, "dates": np.arange(8.0), "horizon": 1, "lag": 0},
     "top_k": {"importance": Y, "k": 2},
     "rank_stability": {"importances": X, "k": 1},
     "walk_forward": {
@@ -75,12 +82,17 @@ CALLS = {
     },
 }
 TAKE_NAN = {
-    "out_of_sample_r2",
-    "rank_ic",
-    "paired_ic",
-    "newey_west_t",
-    "drop_missing",
-    "walk_forward",
+    **dict.fromkeys(["pinball_loss", "calibration_curve", "calibration_map"], ("y", "predicted")),
+    **dict.fromkeys(["picp", "pinaw", "fold_coverage", "coverage_test"], ("y", "lower", "upper")),
+    **dict.fromkeys(["cross_validated_coverage", "tune_intervals"], ("X", "y")),
+    **dict.fromkeys(["drop_missing", "walk_forward"], ("X", "y")),
+    "crps": ("y", "values", "weights"),
+    "width_by_bin": ("x", "lower", "upper"),
+    "out_of_sample_r2": ("y", "predicted", "baseline"),
+    "rank_ic": ("y", "predicted"),
+    "paired_ic": ("first", "second"),
+    "newey_west_t": ("series",),
+    "forward_returns": ("prices",),
 }
 
 
@@ -113,10 +125,10 @@ def test_every_public_routine_is_tried():
 @each(np.ndarray)
 def test_spoilt_arrays_are_refused_by_name(function, name):
     good = CALLS[function][name]
-    spoilt = [with_first(good, value) for value in (np.inf, "one", None, [1, 2])]
+    spoilt = [with_first(good, value) for value in (np.inf, "one", [1, 2])]
     spoilt += [good + 1j, np.ma.masked_equal(good, good.flat[0]), np.stack([[good, good]] * 2)]
-    if name == "dates" or function not in TAKE_NAN:
-        spoilt.append(with_first(good, np.nan))
+    if name not in TAKE_NAN.get(function, ()):
+        spoilt += [with_first(good, np.nan), with_first(good, None)]
     if name not in ("train", "test"):
         spoilt.append(good[:0])
     for value in spoilt:
@@ -153,6 +165,16 @@ def test_other_forms_give_the_same_answer_and_are_left_unchanged(function, name)
         before = copy.deepcopy(form)
         assert_equal(call(function, **{name: form}), expected)
         assert np.array_equal(form, before)
+
+
+@pytest.mark.parametrize(
+    ("function", "name"), [(f, name) for f, names in TAKE_NAN.items() for name in names]
+)
+def test_none_and_pandas_na_are_missing_as_nan_is(function, name):
+    good = CALLS[function][name]
+    expected = call(function, **{name: with_first(good, np.nan)})
+    for missing in (None, pd.NA):
+        assert_equal(call(function, **{name: with_first(good, missing)}), expected)
 
 
 @each(int)

@@ -34,7 +34,8 @@ def test_given_folds_are_scored_as_they_are():
 
 def test_the_narrowest_setting_that_covers_wins():
     tuning = tune_intervals(FOREST, {"min_samples_leaf": [1, 2000, 60]}, X, Y)
-    assert tuning.best == {"min_samples_leaf": 60}
+    assert tuning.best == FOREST.get_params() | {"min_samples_leaf": 60}
+    assert QuantileRegressionForest(**tuning.best).n_estimators == 20
     assert tuning.window == pytest.approx((0.78, 0.83))
     assert tuning.scores[1].picp == pytest.approx(0.8, abs=0.01)
     assert str(tuning).endswith("PICP from 0.78 to 0.83: {'min_samples_leaf': 60}")
@@ -64,3 +65,20 @@ def test_a_model_that_ignores_the_levels_is_refused(shape):
 
     with pytest.raises(ValueError, match="a column for each level"):
         qrf_ref.cross_validated_coverage(Point(), np.arange(20), np.arange(20))
+
+
+def test_rows_with_nan_are_left_out():
+    x, y, grid = X[:400].copy(), Y[:400].copy(), [{"min_samples_leaf": 20}]
+    x[:10], y[350:] = np.nan, np.nan
+    clean = tune_intervals(FOREST, grid, x[10:350], y[10:350], folds=2)
+    assert tune_intervals(FOREST, grid, x, y, folds=2) == clean
+    folds = [(np.arange(200), np.arange(200, 360)), (np.arange(360), np.arange(360, 400))]
+    left = [(np.arange(190), np.arange(190, 340))]
+    clean = cross_validated_coverage(FOREST, x[10:350], y[10:350], folds=left)
+    assert cross_validated_coverage(FOREST, x, y, folds=folds) == clean
+
+
+def test_copies_of_a_row_are_never_tested_against_each_other():
+    memorising = QuantileRegressionForest(1, min_samples_leaf=1, bootstrap=False)
+    scores = cross_validated_coverage(memorising, X[:200].repeat(3), Y[:200].repeat(3))
+    assert (scores.picp, scores.in_sample_picp) == (0, 1)

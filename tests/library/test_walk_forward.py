@@ -1,5 +1,7 @@
 """Walk-forward validation sees no label early, and chooses and refits as specified."""
 
+import pickle
+import tracemalloc
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import qrf_ref
 from qrf_ref import GradientBoosting, QuantileRegressionForest, walk_forward
@@ -64,7 +67,8 @@ def test_labels_not_yet_known_change_no_choice_and_no_forecast(seed, fold, label
     for labels in (y, changed):
         result = walk_forward(model, X[kept], labels[kept], dates[kept], **CLOCK, **SELECTING)
         assert np.isfinite(result.predicted[result.folds[fold].test]).all()
-        outcomes.append([*result[:2], *(each._replace(model=None) for each in result.folds)])
+        chosen = [(f.train, f.params, f.columns, f.errors, f.importance) for f in result.folds]
+        outcomes.append([*result[:2], *chosen])
     assert_equal(*outcomes)
 
 
@@ -149,6 +153,7 @@ def test_the_top_group_is_kept_and_may_be_named():
     )
     for fold in result.folds:
         assert fold.columns.tolist() == [1, 2]
+        assert fold.importance.names == ["a", ("c", "signal")]
         assert fold.importance.ic_drop[1] > 0.2
 
 
@@ -157,6 +162,125 @@ def test_a_quantile_forest_forecasts_its_mean():
     result = walk_forward(QuantileRegressionForest(3), X, y, dates, **CLOCK)
     fold = result.folds[0]
     assert_equal(result.predicted[fold.test], fold.model.predict_mean(X[fold.test]))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        make_pipeline,
+        lambda model: make_pipeline(FunctionTransformer(lambda X: 2 * X), make_pipeline(model)),
+        lambda model: GridSearchCV(model, {"max_depth": [None]}, cv=2),
+        lambda model: TransformedTargetRegressor(model, func=np.positive, inverse_func=np.positive),
+    ],
+)
+@pytest.mark.parametrize("quantiles", [None, [0.1, 0.9]])
+def test_a_wrapped_forest_forecasts_as_the_bare_one(wrap, quantiles):
+    bare, wrapped = (
+        walk_forward(model, *panel(), **CLOCK, quantiles=quantiles).predicted
+        for model in (QuantileRegressionForest(3), wrap(QuantileRegressionForest(3)))
+    )
+    assert_equal(wrapped, bare)
+
+
+def test_a_booster_in_a_pipeline_has_its_rounds_chosen():
+    booster = GradientBoosting(30, 0.5)
+    bare, piped = (walk_forward(m, *panel(), **CLOCK) for m in (booster, make_pipeline(booster)))
+    assert_equal(piped.predicted, bare.predicted)
+
+
+@pytest.mark.parametrize(("names", "jitter"), [(6, 0), (6, 1e-3), (1, 0)])
+@pytest.mark.parametrize("groups", [None, [[0], [1, 2]]])
+def test_a_column_that_cannot_be_shuffled_is_not_dropped(names, jitter, groups):
+    rng, dates = np.random.default_rng(0), np.arange(60).repeat(names)
+    X = rng.normal(size=(len(dates), 3))
+    X[:, 2] = rng.normal(size=60)[dates] + jitter * X[:, 2]
+    y = X[:, 2] + 0.1 * rng.normal(size=len(dates))
+    selecting = {"importance_repeats": 2, "n_top_features": 1, "groups": groups}
+    result = walk_forward(Ridge(), X, y, dates, **CLOCK, **selecting)
+    assert qrf_ref.out_of_sample_r2(y, result.predicted, 0) > 0.95
+    assert names == 1 or groups or {len(fold.columns) for fold in result.folds} == {2}
+
+
+def test_importances_keep_each_repeat_and_their_names():
+    X = pd.DataFrame({"a": [1, 2, 3, 5], "b": [7, 8, 9, 9]})
+    result = qrf_ref.importance_by_date(
+        lambda rows: rows["a"],
+        X,
+        X["a"],
+        [1, 1, 2, 2],
+        groups=["a", "b", ["b", "a"]],
+        permutations=[[1, 0, 3, 2], [0, 1, 3, 2]],
+    )
+    assert result.names == ["a", "b", ("b", "a")]
+    assert result.mse_rise_by_repeat.tolist() == [[2.5, 2], [0, 0], [2.5, 2]]
+    assert result.ic_drop_by_repeat.tolist() == [[2, 1], [0, 0], [2, 1]]
+
+
+def times(library, zone):
+    """Midnight of each of eight days, in a zone or in none."""
+    days = pd.Series(pd.date_range("2024-01-01", periods=8, tz=zone))
+    if library == "pandas":
+        return days
+    column = pytest.importorskip("pyarrow").array(days)
+    if library == "pyarrow":
+        return column
+    series = pytest.importorskip("polars").Series(column)
+    return series if library == "polars" else series.to_frame()
+
+
+@pytest.mark.parametrize("library", ["pandas", "pyarrow", "polars", "polars frame"])
+def test_dates_with_and_without_a_time_zone_are_not_compared(library):
+    naive, zoned = times(library, None), times(library, "Asia/Tokyo")
+    for dates, arrivals in [(naive, zoned), (zoned, naive)]:
+        with pytest.raises(TypeError, match="one kind"):
+            qrf_ref.walk_forward_folds(dates, 7, 1, available_at=arrivals)
+    (fold,) = qrf_ref.walk_forward_folds(zoned, 7, 1, available_at=times(library, "UTC"))
+    assert fold.train.tolist() == [*range(7)]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda days: pd.Series(days, dtype="Int64"),
+        lambda days: [None if np.isnan(day) else int(day) for day in days],
+        lambda days: pd.to_datetime(days, unit="D"),
+        lambda days: pd.to_datetime(days, unit="D", utc=True),
+        lambda days: pd.to_datetime(days, unit="D").strftime("%Y-%m-%d").tolist(),
+    ],
+)
+def test_a_row_without_a_label_needs_no_date_of_arrival(spell):
+    X, y, dates = panel()
+    unlabelled = (dates > 55) | (dates == 7)
+    labels = pd.Series(y, dtype="Float64").mask(unlabelled).astype(object)
+    arrivals = spell(np.where(unlabelled, np.nan, dates + 4))
+    clock = CLOCK | {"horizon": None, "available_at": arrivals}
+    expected = walk_forward(Ridge(), X, np.where(unlabelled, np.nan, y), dates, **CLOCK).predicted
+    assert_equal(walk_forward(Ridge(), X, labels, spell(dates), **clock).predicted, expected)
+    assert 7 not in dates[qrf_ref.walk_forward_folds(spell(dates), **clock)[-1].train]
+    with pytest.raises(ValueError, match=r"available_at is missing in row \d+, which has a label"):
+        walk_forward(Ridge(), X, y, spell(dates), **clock)
+
+
+def test_memory_does_not_grow_with_the_number_of_folds():
+    X, dates = np.random.default_rng(0).normal(size=(6000, 5)), np.arange(6000) // 30
+    peaks = []
+    for test_dates in (25, 1):
+        tracemalloc.start()
+        clock = CLOCK | {"min_train_dates": 100, "test_dates": test_dates}
+        walk_forward(qrf_ref.RegressionTree(max_depth=0), X, X[:, 0], dates, **clock)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_every_folds_model_outlives_the_callers_arrays_and_a_pickle():
+    X, y, dates = panel()
+    given = X.copy(), y.copy()
+    result = walk_forward(GradientBoosting(5), *given, dates, **CLOCK)
+    for array in given:
+        array[:] = 0
+    for fold in pickle.loads(pickle.dumps(result)).folds:
+        assert_equal(fold.model.predict(X[fold.test]), result.predicted[fold.test])
 
 
 def test_scikit_learn_pipelines_boosters_and_cv_work():

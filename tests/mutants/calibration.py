@@ -36,14 +36,14 @@ MUTANTS = [
     Mutant("curve-read-forwards", "CAL-inverse-map", replace={"calibration_map": read_forwards}),
     Mutant("error-doubled", "CAL-coverage", replace={"calibration_map": read_forwards}),
     patched(
-        "ties-not-reached", "CAL-inverse-map", "y[:, None] <= predicted", "y[:, None] < predicted"
+        "ties-not-reached", "CAL-inverse-map", "y[:, None] > predicted", "y[:, None] >= predicted"
     ),
     patched(
         "empirical-rank", "CAL-rank", "levels * (n_rows + 1)", "np.maximum(levels * n_rows, 1)"
     ),
     patched("lower-rank-rounded-up", "CAL-rank", "np.floor(position + slack)", "np.ceil(position)"),
     patched("ends-clamped", "CAL-shift", "[down, up]", "[0.0, 0.0]"),
-    patched("shift-from-wrong-end", "CAL-shift", "for end in (0, -1)", "for end in (0, 0)"),
+    patched("shift-from-wrong-end", "CAL-shift", "[:, [0, -1]]", "[:, [0, 0]]"),
     patched("rank-without-slack", "NUM-steps", "SLACK * (n_rows + 1)", "0"),
 ]
 VARIANTS = [

@@ -34,7 +34,8 @@ def other_ties(stored):
         return stored(correlation), times[::-1]
 
     def importance_by_date(predict, *data, **options):
-        return stored(qrf_ref.importance_by_date(lambda X: stored(predict(X)), *data, **options))
+        result = qrf_ref.importance_by_date(lambda X: stored(predict(X)), *data, **options)
+        return stored(result[:2])
 
     return {
         "top_k": lambda importance, k: importance.argsort(kind="stable")[::-1][:k],
@@ -107,7 +108,11 @@ MUTANTS = [
     ),
     Mutant("ic-pooled-over-dates", "DAT-importance", replace={"importance_by_date": pooled_ic}),
     patched(
-        "first-repeat-only", "DAT-importance", "importance", ", 2)).mean(axis=1)", ", 2))[:, 0]"
+        "first-repeat-only",
+        "DAT-importance",
+        "importance",
+        "(rise.mean(axis=1), drop",
+        "(rise[:, 0], drop",
     ),
     patched("top-by-magnitude", "DAT-top-k", "importance", "-importance,", "-np.abs(importance),"),
     patched(

@@ -98,5 +98,5 @@ CALIBRATION_REFUSALS = refusals(
     (_Y, _PREDICTED, [0.5, 0.5], [0.5]),
     (_Y, _PREDICTED, [0.5], [0.5]),
     (_Y, [[4, 0]] * 3, [0, 1], [0.5]),
-    ([1, 2, nan], _PREDICTED, [0, 1], [0.5]),
+    ([nan] * 3, _PREDICTED, [0, 1], [0.5]),
 )

@@ -19,7 +19,7 @@ from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.study import Measured, Measurements, Series, Tables, model_seed
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding, NotRun
 from qrf_ref.support.arrays import Floats
-from qrf_ref.validation.selection import WalkForward
+from qrf_ref.validation.walk import WalkForward
 
 NOISE_COLUMNS, TOP, FLIP_AT = 40, 10, 0.75
 SCENARIOS = ("base", "sign flip")

@@ -14,7 +14,7 @@ from qrf_conformance.experiments.ridge import Ridge
 from qrf_conformance.experiments.study import Measurements, Series
 from qrf_conformance.experiments.text import mean_and_sd
 from qrf_ref.support.arrays import Floats
-from qrf_ref.validation.selection import WalkForward
+from qrf_ref.validation.walk import WalkForward
 
 LINEAR_MODELS, ENSEMBLES = ("OLS", "Ridge"), ("forest", "boosting")
 TREE_MODELS = ("tree", *ENSEMBLES)
@@ -85,7 +85,7 @@ def scores(
 
 def mse_rises(result: WalkForward) -> Floats:
     """Permutation importance on each fold's last inner window, in MSE_UNIT: (folds, columns)."""
-    rises = [fold.importance.mse_rise for fold in result.folds if fold.importance]
+    rises: list[Floats] = [fold.importance.mse_rise for fold in result.folds if fold.importance]
     return np.array(rises) / MSE_UNIT
 
 

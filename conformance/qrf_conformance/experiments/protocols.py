@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import qrf_ref
 from qrf_conformance.experiments.panel import HORIZON, LAG
 from qrf_ref.support.arrays import Floats, Ints
-from qrf_ref.validation.selection import WalkForward
+from qrf_ref.validation.walk import WalkForward
 
 Grid = Mapping[str, list[Any]]
 
