@@ -1,19 +1,21 @@
 """The `qrf-ref` command line. Each command imports what it needs only when it runs."""
 
 import io
-import json
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from qrf_conformance.core.text import printable
+from qrf_conformance.running.report_file import deliver, refuse_to_overwrite, remove_stale
+from qrf_conformance.running.scopes import SCOPES
 from qrf_conformance.transport.pipe import TIMEOUT
 
 EXIT_STATUSES = (
     "Exit status: 0 nothing failed; 1 a check failed; "
-    "2 bad usage, bad input, a port that does not load, or no check ran."
+    "2 bad usage, bad input, a port that does not load, or what was asked for was not checked."
 )
 NEEDS_EXTRA = (
     "checking needs the conformance extra. In a clone of qrf_ref, run: pip install '.[conformance]'"
@@ -31,8 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             status = reproduce(words[1:])
         else:
-            options = _parser().parse_args(words)
-            _spare_inputs(options)
+            options = _parse(words)
             status = options.run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -65,6 +66,14 @@ def _parser() -> ArgumentParser:
     target.add_argument("--port", metavar="MODULE", help="a Python module, by name or by path")
     target.add_argument("--command", metavar="CMD", help="a program that speaks the protocol")
     target.add_argument("--library", metavar="NAME", help="an installed library, such as sklearn")
+    check.add_argument(
+        "--scope",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help=f"what the port must conform as: {', '.join(SCOPES)}",
+    )
     check.add_argument(
         "--only",
         action="extend",
@@ -112,12 +121,21 @@ def _writable(name: str) -> Path:
     return path
 
 
-def _spare_inputs(options: Namespace) -> None:
-    """A report is JSON too, so it is easily named after the file that the run reads."""
+def _parse(words: list[str]) -> Namespace:
+    """The options. From here on, whatever goes wrong, `--report` holds no earlier verdict."""
+    try:
+        options = _parser().parse_args(words)
+    except SystemExit as usage:
+        for option, name in pairwise(part for word in words for part in word.split("=", 1)):
+            if usage.code and option == "--report":
+                remove_stale(Path(name))
+        raise
     given = vars(options)
-    report, source = given.get("report"), given.get("bundle") or given.get("known_failures")
-    if report and source and report.exists() and report.samefile(source):
-        raise ValueError(f"--report would overwrite {source!r}: name another file")
+    if given.get("report") and not given.get("list"):
+        inputs = [given.get(name) for name in ("bundle", "known_failures", "port")]
+        refuse_to_overwrite(options.report, inputs, given.get("command"))
+        remove_stale(options.report)
+    return options
 
 
 def _check(options: Namespace) -> int:
@@ -130,9 +148,7 @@ def _audit(options: Namespace) -> int:
     from qrf_conformance.audits import audit_bundle
 
     report = audit_bundle(options.bundle, strict=options.strict)
-    print(report)
-    if options.report:
-        options.report.write_text(json.dumps(report.as_json()) + "\n")
+    deliver(report, options.report, report.as_json)
     if not report.checked:
         return 2
     return 0 if report.ok else 1

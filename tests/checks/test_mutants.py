@@ -18,7 +18,7 @@ def cases(name):
 @pytest.mark.parametrize("mutant", cases("MUTANTS"))
 def test_mutant_gives_a_wrong_answer_under_its_clause(mutant):
     checks = select([mutant.clause], operations=() if mutant.patch else mutant.replace)
-    seen = []
+    checks, seen = select([mutant.check], among=checks), []
     for result in run_checks(mutant.build(), checks, shrink=False):
         if failure := result.failure:
             if (failure.kind, failure.clause) == ("wrong", mutant.clause):
@@ -33,7 +33,7 @@ def test_correct_variant_passes_core(variant):
     assert operations, "a patched variant must name the operations that it changes"
     checks = [check for check in select(operations) if check.level == "core"]
     if "QRF_VARIANT_SEEDS" not in os.environ:  # whole forests are slow on the plainer variants
-        checks = [check for check in checks if check.chapter != "experiments"]
+        checks = select([variant.check], among=[c for c in checks if c.chapter != "experiments"])
     port = variant.build()
     for seed in SEEDS:
         results = list(run_checks(port, checks, seed=seed, shrink=False))

@@ -21,7 +21,8 @@ class Change:
     patch: Sequence[tuple[str, str]] = ()
     module: str = "reference"
     replace: Mapping[str, Callable] = field(default_factory=dict)
-    precision: str = "float64"
+    precision: str | Mapping[str, str] = "float64"
+    check: str = "*"  # the checks to try it on, as in --only
 
     def build(self):
         assert self.patch or self.replace, "nothing is changed"

@@ -54,7 +54,8 @@ class Plain:
         return (on_left >= floor) & (len(w) - on_left >= floor)
 
     def threshold(self, low, high):
-        return (low + high) / 2
+        middle = (low + high) / 2  # core tries neighbouring values in float32 only
+        return np.where(middle < high, middle, low)[()] if self.dtype is np.float32 else middle
 
     def pick(self, gains):
         return int(np.argmax(gains))

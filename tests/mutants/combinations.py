@@ -90,7 +90,7 @@ FAULTY = {
         "float32-weights-if-tall": special("best_split", over("X", 500), sample_weight=np.float32),
         "even-weights-dropped": special("boost", even_weights, sample_weight=None),
     },
-    "CART-threshold": {
+    "CART-best-cut": {
         "no-weights-if-drawing-features": special("grow_tree", draws_features, sample_weight=None),
     },
     "CART-stopping": {

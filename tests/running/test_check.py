@@ -11,9 +11,11 @@ import pytest
 
 from qrf_conformance.cli import main
 from qrf_conformance.running.catalogue import all_checks, select
-from qrf_conformance.running.report import Report, Settings
-from qrf_conformance.running.runner import Failure, Result
-from qrf_conformance.transport.operations import all_operations
+from qrf_conformance.running.failure import Failure
+from qrf_conformance.running.report import Report
+from qrf_conformance.running.runner import Result, run_checks
+from qrf_conformance.running.settings import Settings
+from qrf_conformance.transport.connect import connect
 
 DATA = Path(__file__).parents[1] / "data"
 UNWEIGHTED = "return np.quantile(values, quantiles)"
@@ -84,16 +86,17 @@ def test_no_counted_check_is_no_verdict(check, module, only):
 
 def test_only_a_complete_run_of_a_complete_port_conforms():
     results = [Result(each, "passed") for each in all_checks()]
-    whole = Report(Settings(), "float64", frozenset(all_operations()), results)
+    whole = Report(Settings(), connect(), results)
     assert whole.verdict == "conforms"
     first = results[0].check
     failed = [Result(first, "failed", Failure("wrong", "CART-gain", "", [])), *results[1:]]
     assert replace(whole, results=failed).verdict == "fails"
+    lacking = connect()
+    lacking.operations -= {"boost"}
     for change in [
         {"unselected": 1},
-        {"operations": whole.operations - {"boost"}},
+        {"port": lacking},
         {"settings": Settings(examples=1)},
-        {"results": [Result(first, "not-checked", reason="hung"), *results[1:]]},
         {"results": failed, "settings": Settings(known_failures={first.id: "why"})},
     ]:
         assert replace(whole, **change).verdict == "passes", list(change)
@@ -211,5 +214,27 @@ def test_the_pytest_line_fails_skips_and_xfails(module):
         f"test_port = port_tests('my_port', only={only}, known_failures='known.json')\n"
     )
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
-    assert "1 failed, 1 skipped, 3 xfailed" in done.stdout
+    assert "2 failed, 1 skipped, 3 xfailed" in done.stdout
+    assert "no check of crps-two-values could run" in done.stdout
     assert "--only q-tau1-zero-weight" in done.stdout
+
+
+def test_a_port_whose_features_alone_are_float32_gets_the_rest_in_full(check):
+    Path("my_port.py").write_text(
+        "import qrf_ref\n"
+        "PRECISION = {'features': 'float32', 'sums': 'float64'}\n"
+        "def best_split(X, y, **settings):\n"
+        "    assert (X.astype('f4') == X).all() and (y.astype('f4') != y).any()\n"
+        "    return qrf_ref.best_split(X, y, **settings)\n"
+    )
+    run = check("--port", "my_port", "--only", "best-split-precision")
+    assert run.status == 0
+    assert (run.report["feature_precision"], run.report["precision"]) == ("float32", "float64")
+    assert "float32 features and float64 sums" in run.text
+
+
+def test_float32_features_are_given_nothing_that_they_cannot_hold():
+    port = connect()
+    port.precision = {"features": "float32", "sums": "float64"}
+    checks = select(["NUM-scale", "*-fine-distinctions"])
+    assert [r.check.id for r in run_checks(port, checks, examples=2) if r.failure] == []

@@ -109,7 +109,7 @@ def test_not_forgiven(kind, sent):
 
 def test_lines_as_r_and_powershell_write_them():
     line = b'\xef\xbb\xbf{"protocol": [1], "operations": "boost", "precision": ["float32"]}\r\n'
-    assert protocol.read_hello(line) == ({"boost"}, "float32")
+    assert protocol.read_hello(line) == ({"boost"}, "float32", set())
     assert protocol.read_reply(b'{"id": [1.0], "result": 2}\r\n', 1)["result"] == 2
 
 
@@ -128,3 +128,15 @@ def test_lines_as_r_and_powershell_write_them():
 )
 def test_a_printed_figure_holds_to_half_its_last_digit(number, text, expected):
     assert agrees(number, text, 1e-10, as_printed=True) == expected
+
+
+def test_precision_declared_apart():
+    def hello(precision):
+        return protocol.encode({"protocol": 1, "operations": [], "precision": precision})
+
+    apart = {"features": "float32", "sums": "float64"}
+    assert protocol.read_hello(hello(apart)).precision == apart
+    assert protocol.read_hello(hello({k: [v] for k, v in apart.items()})).precision == apart
+    for bad in ({"features": "float32"}, apart | {"sums": "half"}, apart | {"y": "float32"}):
+        with pytest.raises(PortError, match="precision must be"):
+            protocol.read_hello(hello(bad))

@@ -18,8 +18,12 @@ from qrf_conformance.checks.shared.growers import (
     settings,
 )
 from qrf_conformance.checks.shared.readers import reading_checks
-from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.checks.shared.sampling import (
+    assert_own_streams,
+    counting_checks,
+    sampling_checks,
+)
+from qrf_conformance.core.arrays import Flags, Floats
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
@@ -142,12 +146,14 @@ def forest_bags(port: JudgedPort, rng: Generator) -> None:
 
 @for_each(["grow_forest", "random_forest"], "many-and-long", clauses=FOREST_CLAUSES)
 def many_and_long(port: JudgedPort, operation: str, rng: Generator) -> None:
-    """So many trees on so many rows that a port may grow them in batches."""
+    """Trees times rows pass 2¹⁸ and 2²⁰, where a port may grow them in batches."""
     X, y, *_ = sets.ordinary(rng, 4099, 1)
-    if operation == "random_forest":
-        port.random_forest(X, y, n_estimators=67, max_samples=0.25, max_depth=1)
-    else:
-        port.grow_forest(X, y, rng.poisson(0.25, (67, 4099)), max_depth=1)
+    for n_trees, share in ((67, 0.25), (263, 0.02)):
+        port.calls.clear()
+        if operation == "random_forest":
+            port.random_forest(X, y, n_estimators=n_trees, max_samples=share, max_depth=1)
+        else:
+            port.grow_forest(X, y, rng.poisson(share, (n_trees, 4099)), max_depth=1)
 
 
 @check("grow-forest-deep", clauses=TREE_CLAUSES, operations=["grow_forest"])
@@ -212,6 +218,18 @@ def seeded_bags(port: JudgedPort, rng: Generator) -> None:
     answers = [port.random_forest(zeros[:, None], zeros, n_estimators=2, seed=s) for s in (0, 1)]
     if np.array_equal(answers[0].bags, answers[1].bags):
         raise Fault("BAG-draws", "seeds 0 and 1 give the same bags")
+
+
+@check("random-forest-own-bag-streams", clauses=["BAG-draws"], operations=["random_forest"])
+def own_bag_streams(port: JudgedPort, rng: Generator) -> None:
+    zeros = np.zeros(257)
+
+    def drawn(n_trees: int, seed: int) -> Flags:
+        port.calls.clear()
+        given = {"n_estimators": n_trees, "max_samples": 64, "seed": seed}
+        return np.asarray(port.random_forest(zeros[:, None], zeros, **given).bags > 0)
+
+    assert_own_streams(drawn, "BAG-draws", "rows drawn")
 
 
 @check(

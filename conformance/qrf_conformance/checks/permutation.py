@@ -108,6 +108,14 @@ def unread(port: JudgedPort, rng: Generator) -> None:
             assert_unread(drawn.importances, [1, 3, 4])
 
 
+@check("permutation-importance-large-together", clauses=CLAUSES, operations=IMPORTANCE)
+def large_together(port: JudgedPort, rng: Generator) -> None:
+    """Rows times features, and rows times repeats, pass 2²⁰."""
+    wide = _random(rng, 4099, 263, 1)
+    _ask(port, wide._replace(X=np.round(8 * wide.X) / 8, groups=[[0], [262]]))
+    _ask(port, _random(rng, 4099, 1, 263))
+
+
 @check("permutation-importance-large", clauses=CLAUSES, operations=IMPORTANCE)
 def large(port: JudgedPort, rng: Generator) -> None:
     for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (263, 3, 7), (1031, 19, 2)):

@@ -1,9 +1,9 @@
 """A port's own permutations, seen directly or through the importances that they cause.
 
-No check here judges 1,000 counts, so none raises a false alarm with probability over 1e-9.
+No check here judges a million counts, so none raises a false alarm with probability over 1e-9.
 """
 
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.checks.shared.sampling import SEEDS
 from qrf_conformance.core.arrays import Flags
 from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
@@ -123,6 +124,27 @@ def seeded(port: JudgedPort, operation: str, rng: Generator) -> None:
             raise Fault("PRM-repeats", "the default seed is not 0", expected=zero, actual=default)
 
 
+@for_each([DRAW, IMPORTANCE], "own-streams", clauses=["PRM-repeats"])
+def own_streams(port: JudgedPort, operation: str, rng: Generator) -> None:
+    """No run of repeats comes again, at any distance, under the same seed or another."""
+
+    def drawn(n_repeats: int, seed: int) -> Any:
+        port.calls.clear()
+        return _orders_of_four(port, operation, n_repeats, None, seed) @ 4 ** np.arange(4)
+
+    def compare(first: Any, later: Any, lags: range, seeds: str) -> None:
+        """Judge the lag at which the two are most alike."""
+        same = first[:, None] == later
+        lag = max(lags, key=lambda k: np.trace(same, k) - (len(first) - abs(k)) / 8)
+        event = f"{seeds}, a permutation came again {lag} repeats later"
+        assert_frequency(np.trace(same, lag), len(first) - abs(lag), 1 / 24, "PRM-repeats", event)
+
+    long = drawn(1061, 7)
+    compare(long, long, range(1, 1031), "under one seed")
+    for one, other in combinations([(seed, drawn(67, seed)) for seed in SEEDS], 2):
+        compare(one[1], other[1], range(-43, 44), f"from seed {one[0]} to seed {other[0]}")
+
+
 @check("draw-permutations-large", clauses=["PRM-repeats", "PRM-within-date"], operations=[DRAW])
 def large_draws(port: JudgedPort, rng: Generator) -> None:
     port.draw_permutations(1, 1)
@@ -191,7 +213,7 @@ def _constant_within_dates(port: JudgedPort, codes: Any, dates: Any, seed: int) 
 def drawn_options(port: JudgedPort, rng: Generator) -> None:
     """Under any mix of options, each rise is that of some permitted order of four rows."""
     model = polynomial((1, [0]), (2, [1, 2]), (-0.5, [0, 1]))
-    X, y = port.rounded(rng.normal(size=(4, 3))), port.rounded(rng.normal(size=4))
+    X, y = port.rounded(rng.normal(size=(4, 3)), "X"), port.rounded(rng.normal(size=4))
     for loss, dates, groups in product(("mse", "mae"), (None, [7, 3, 7, 7]), (None, [[2, 0], [1]])):
         answer = port.permutation_importance(
             model, X, y, groups=groups, dates=dates, n_repeats=9, loss=loss, random_state=_seed(rng)

@@ -133,6 +133,11 @@ def huge(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.huge_forests(rng))
 
 
+@for_each(ALL, "large-together", clauses=CLAUSES)
+def large_together(port: JudgedPort, operation: str, rng: Generator) -> None:
+    _ask_each(port, operation, seeded.large_together(rng))
+
+
 @for_each(QUANTILES, "even-leaves", clauses=["NUM-steps"])
 def even_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, n_members in ((2, 2), (4, 8), (64, 2), (2, 64)):

@@ -181,7 +181,7 @@ def quantile_scores_scale(port: JudgedPort, rng: Generator) -> None:
     clauses=["NUM-scale"],
     operations=["pinaw", "width_by_bin"],
     level="strict",
-    needs=["float64"],
+    needs=["float64", "float64-features"],
 )
 def interval_scores_scale(port: JudgedPort, rng: Generator) -> None:
     lower, y, upper = np.sort(decimals(rng, 3, 9), axis=0)

@@ -129,10 +129,17 @@ def many_rows(port: JudgedPort, rng: Generator) -> None:
     port.shapley_values(polynomial((1, [0, 1])), [[5, -700]], drifting)
 
 
+@for_each([ANY_MODEL, TREES], "large-together", clauses=CLAUSES)
+def large_together(port: JudgedPort, operation: str, rng: Generator) -> None:
+    """Rows times background rows pass 2²⁰."""
+    model = Model("tree", boxes(rng, 1, 1)) if operation == TREES else polynomial((1, [0, 0]))
+    port.judged(operation, model, points(rng, 1031, 1), points(rng, 1031, 1))
+
+
 @for_each([ANY_MODEL], "many-coalitions", clauses=CLAUSES, level="strict")
 def many_coalitions(port: JudgedPort, operation: str, rng: Generator) -> None:
     """Over 2²² coalitions in all, which a fast port takes in batches. Too slow to ask of core."""
-    X, background = (port.rounded(near_one(rng, n_rows, 8)) for n_rows in (16_411, 1))
+    X, background = (port.rounded(near_one(rng, n_rows, 8), "X") for n_rows in (16_411, 1))
     answer = port.unjudged(operation, polynomial((1, [0, 7])), X, background)
     # A factor's change counts at the other factor's old value in half the orders, else its new.
     expected = np.zeros_like(X)
@@ -246,7 +253,13 @@ def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
-@for_each(ALL, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
+@for_each(
+    ALL,
+    "extreme-scales",
+    clauses=["NUM-scale"],
+    level="strict",
+    needs=["float64", "float64-features"],
+)
 def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e200)
 

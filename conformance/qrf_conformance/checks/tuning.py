@@ -116,7 +116,7 @@ def trim_large(port: JudgedPort, rng: Generator) -> None:
     clauses=["NUM-scale"],
     operations=["trim_weights"],
     level="strict",
-    needs=["float64"],
+    needs=["float64", "float64-features"],
 )
 def trim_scale(port: JudgedPort, rng: Generator) -> None:
     X = decimals(rng, 9, 2)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 Level = Literal["core", "strict"]
-Need = Literal["float64", "python"]
+Need = Literal["float64", "float64-features", "python"]
 Body = Callable[[Any, Any], None]  # (a JudgedPort, the case)
 
 

@@ -52,10 +52,10 @@ class Operation:
         keywords = {name: arguments[name] for name in self.optional if name in arguments}
         return [arguments[name] for name in self.required], keywords
 
-    def assess(self, answer: Any, arguments: Arguments, standard: Standard) -> None:
-        """Raise a Fault unless the answer is right."""
+    def assess(self, answer: Any, arguments: Arguments, standard: Standard) -> Any:
+        """Raise a Fault unless the answer is right. Returns whatever the judge measured."""
         positional, keywords = self.split(arguments)
-        self.judge(answer, *positional, **keywords, standard=standard)
+        return self.judge(answer, *positional, **keywords, standard=standard)
 
 
 DECLARED: list[Operation] = []

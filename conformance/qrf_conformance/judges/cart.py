@@ -124,10 +124,10 @@ def assert_best_split(
             raise Fault("CART-best-cut", message, expected=cuts.best_cut(growth, 0), actual=None)
         return
     cuts.assert_legal_cuts(growth)
-    cuts.assert_midpoints(growth)
     cuts.assert_optimal_cuts(growth)
     _assert_gains(gain, growth, growth.summary.separation[0])
     cuts.assert_leaf_values(growth, exact_if_equal=False)
+    cuts.assert_midpoints(growth)
     cuts.assert_canonical_ties(growth)
 
 

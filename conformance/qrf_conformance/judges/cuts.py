@@ -122,7 +122,7 @@ def assert_legal_cuts(growth: Growth) -> None:
 def midpoints(growth: Growth, below: Floats, above: Floats) -> tuple[Floats, Floats]:
     """The thresholds between neighbouring values, and how far rounding may move them."""
     middle = below / 2 + above / 2
-    u = max(growth.standard.roundoff, growth.rules.accuracy)
+    u = max(growth.standard.feature_roundoff, growth.rules.accuracy)
     return np.where(middle < above, middle, below), 4 * u * np.maximum(np.abs(below), np.abs(above))
 
 
@@ -249,11 +249,11 @@ def assert_leaf_values(
 def assert_growth(growth: Growth, leaf_clause: str = "CART-leaf-value") -> None:
     """All the stages above, in the order in which one fault would cause the next."""
     assert_legal_cuts(growth)
-    assert_midpoints(growth)
     assert_limits(growth)
     assert_optimal_cuts(growth)
     assert_stopping(growth)
     assert_leaf_values(growth, leaf_clause)
+    assert_midpoints(growth)  # rows that were lost, or wrongly kept, move a midpoint too
     assert_canonical_ties(growth)
 
 

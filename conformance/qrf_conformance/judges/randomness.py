@@ -7,6 +7,8 @@ probability under 1e-9.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,12 +22,16 @@ SURPRISE = 38.0
 BLOCKS = 16  # runs of rows whose draws are counted together
 
 
+def _surprise(count: Any, trials: Any, chance: Any) -> Any:
+    """N·KL(c/N ‖ p), of numbers or arrays."""
+    pairs = (count, trials * chance), (trials - count, trials * (1 - chance))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return sum(np.where(seen, seen * np.log(np.divide(seen, due)), 0) for seen, due in pairs)
+
+
 def assert_frequency(count: float, trials: float, chance: float, clause: str, event: str) -> None:
     """An event of this chance could well happen `count` times in `trials`."""
-    pairs = (count, trials * chance), (trials - count, trials * (1 - chance))
-    with np.errstate(divide="ignore"):
-        surprise = sum(seen * np.log(np.divide(seen, due)) for seen, due in pairs if seen)
-    if surprise > SURPRISE:
+    if _surprise(count, trials, chance) > SURPRISE:
         message = f"{event} {count:.0f} times in {trials:.0f}, which chance cannot explain"
         raise Fault(clause, message, expected=round(trials * chance, 1), actual=int(count))
 
@@ -109,6 +115,28 @@ def assert_uniform_draws(bags: ArrayLike, sample_weight: ArrayLike | None = None
             before, again = missed[:-lag], missed[:-lag] & missed[lag:]
             event = f"a row left out of one bag was also left out of the bag {lag} later"
             check(again.sum(), before.sum(), chance, event)
+
+
+def assert_unrelated(sets: Flags, names: Sequence[str], clause: str, members: str) -> None:
+    """No two of these random sets, (sets, items), have more in common than chance explains.
+
+    That shows a stream used twice, even if it is shifted. Each set must be equally likely to be
+    any of its size. A million pairs raise a false alarm with probability under 1e-10.
+    """
+    chosen = sets.astype(np.float32)
+    common = (chosen @ chosen.T).astype(np.float64)
+    size = common.diagonal()
+    chance = size / sets.shape[1]
+    excess = common > size[:, None] * chance
+    surprise = np.triu(np.where(excess, _surprise(common, size[:, None], chance), 0), 1)
+    if (surprise > SURPRISE).any():
+        one, other = np.argwhere(surprise > SURPRISE)[0]
+        message = (
+            f"{names[one]} and {names[other]} seem to share a random stream: "
+            f"{common[one, other]:.0f} of {size[one]:.0f} {members} are the same"
+        )
+        due = round(size[one] * chance[other], 1)
+        raise Fault(clause, message, expected=due, actual=int(common[one, other]))
 
 
 def assert_feature_draws(growth: Growth) -> None:

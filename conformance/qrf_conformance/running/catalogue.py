@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -67,16 +68,25 @@ def select(
     """
     checks = sorted(all_checks() if among is None else among, key=lambda c: c.level != "core")
     for pattern in patterns:
-        if not any(_matches(check, pattern) for check in checks):
-            raise ValueError(f"no chapter, check, clause or operation matches {pattern!r}")
+        if not any(matches(check, pattern) for check in checks):
+            names = {name for check in checks for name in _names(check)}
+            hint = "".join(
+                f"; did you mean {n}?" for n in get_close_matches(pattern, names, 1, 0.8)
+            )
+            raise ValueError(f"no chapter, check, clause or operation matches {pattern!r}{hint}")
     return [
         check
         for check in checks
-        if (not patterns or any(_matches(check, pattern) for pattern in patterns))
+        if (not patterns or any(matches(check, pattern) for pattern in patterns))
         and (not operations or set(operations) & set(check.operations))
     ]
 
 
-def _matches(check: Check, pattern: str) -> bool:
-    names = (check.chapter, check.id, *check.clauses, *check.operations)
-    return any(fnmatchcase(name, pattern) for name in names)
+def matches(check: Check, pattern: str) -> bool:
+    return any(fnmatchcase(name, pattern) for name in _names(check))
+
+
+def _names(check: Check) -> list[str]:
+    """The numerics chapter has no checks of its own: its clauses are tried in the others'."""
+    numerics = ["numerics"] * any(clause.startswith("NUM-") for clause in check.clauses)
+    return [check.chapter, *numerics, check.id, *check.clauses, *check.operations]

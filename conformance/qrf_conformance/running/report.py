@@ -1,90 +1,47 @@
 """What a run amounts to: its verdict, its counts and its JSON form."""
 
-import os
-import shlex
-import shutil
-import sys
 from collections import Counter
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from qrf_conformance.core.check import Check
 from qrf_conformance.core.kinds import plain
-from qrf_conformance.running.runner import Result
+from qrf_conformance.core.standard import Standard
+from qrf_conformance.core.text import counted, some
+from qrf_conformance.running.catalogue import all_checks
+from qrf_conformance.running.runner import LACKS_OPERATION, Result
+from qrf_conformance.running.settings import Settings
 from qrf_conformance.transport.judged import Call
 from qrf_conformance.transport.operations import all_operations
-from qrf_conformance.transport.pipe import TIMEOUT
+from qrf_conformance.transport.port import Port
 
 FORMAT, VERSION = "qrf-ref-report", 1
 STATUSES = ("passed", "failed", "known-failure", "unexpected-pass", "not-checked", "not-applicable")
-EXIT_STATUS = {"conforms": 0, "passes": 0, "fails": 1, "nothing-checked": 2}
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What was asked for. `target` is such as ("--port", "my_port"), or empty for the reference."""
-
-    target: tuple[str, ...] = ()
-    strict: bool = False
-    seed: int = 0
-    examples: int | None = None
-    timeout: float = TIMEOUT
-    known_failures: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if self.seed < 0:
-            raise ValueError(f"seed must be at least 0, not {self.seed}")
-        if self.examples is not None and self.examples < 1:
-            raise ValueError(f"examples must be at least 1, not {self.examples}")
-
-    def counts(self, check: Check) -> bool:
-        """Whether a check bears on the verdict."""
-        return self.strict or check.level == "core"
-
-    def status(self, result: Result) -> str:
-        """A result's status, seen against the known failures."""
-        known = {"failed": "known-failure", "passed": "unexpected-pass"}
-        listed = result.check.id in self.known_failures
-        return known.get(result.status, result.status) if listed else result.status
-
-    def replay(self, check: Check) -> str:
-        """A shell command that runs this check alone, on the same input."""
-        words = [*_program(), "check", *self.target, "--only", check.id]
-        words += ["--strict"] if check.level == "strict" else []
-        for name in ("seed", "examples", "timeout"):
-            if getattr(self, name) != getattr(Settings, name):
-                words += [f"--{name}", str(getattr(self, name))]
-        return shlex.join(words)
-
-
-def _program() -> list[str]:
-    """`qrf-ref` if the user's shell will find this very one, as it will not from outside tox."""
-    found = shutil.which("qrf-ref")
-    ours = found is not None and Path(found).parent == Path(sys.executable).parent
-    if ours and "TOX_ENV_NAME" not in os.environ:
-        return ["qrf-ref"]
-    return [sys.executable, "-m", "qrf_conformance"]
+EXIT_STATUS = {"conforms": 0, "passes": 0, "fails": 1, "incomplete": 2, "nothing-checked": 2}
 
 
 @dataclass(frozen=True)
 class Report:
-    """The results of a run. `unselected` counts the checks that were left out of it."""
+    """The results of a run. `unselected` counts the checks of its scope that were left out."""
 
     settings: Settings
-    precision: str
-    operations: frozenset[str]
+    port: Port
     results: list[Result]
     unselected: int = 0
 
     @property
-    def is_library(self) -> bool:
-        return self.settings.target[:1] == ("--library",)
+    def standard(self) -> Standard:
+        return Standard.declared(self.port.precision)
+
+    @property
+    def wanted(self) -> list[str]:
+        """The operations that a port must offer to conform."""
+        settings = self.settings
+        called = {name for check in settings.in_scope(all_checks()) for name in check.operations}
+        return [name for name in all_operations() if name in (settings.scope.operations or called)]
 
     @property
     def missing(self) -> list[str]:
-        """The operations that the port does not offer."""
-        return [name for name in all_operations() if name not in self.operations]
+        return [name for name in self.wanted if name not in self.port.operations]
 
     @property
     def tally(self) -> Counter[str]:
@@ -93,27 +50,46 @@ class Report:
         return Counter(settings.status(r) for r in self.results if settings.counts(r.check))
 
     @property
+    def unchecked(self) -> list[str]:
+        """What was asked for and not checked, which withholds the pass."""
+        settings = self.settings
+        ran = [result.check for result in self.results if result.status != "not-checked"]
+        reasons = [f"no check of {name} could run" for name in settings.unmet(ran)]
+        lost = [
+            result.check.id
+            for result in self.results
+            if result.status == "not-checked"
+            and result.reason != LACKS_OPERATION
+            and settings.counts(result.check)
+            and result.check.id not in settings.known_failures
+        ]
+        if lost and not settings.is_library:  # whose checks may need a package that is not there
+            reasons.append(f"{counted(len(lost), 'check')} could not run: {some(lost, 2)}")
+        return reasons
+
+    @property
     def gaps(self) -> list[str]:
         """What keeps a port that failed nothing from conforming."""
-        examples = self.settings.examples
-        fewer = examples and any(examples < result.check.examples for result in self.results)
+        settings, examples = self.settings, self.settings.examples
+        ran = [result for result in self.results if result.reason != LACKS_OPERATION]
+        fewer = examples and any(examples < result.check.examples for result in ran)
+        excused = any(r.status == "not-checked" and settings.counts(r.check) for r in ran)
         reasons = {
-            "a library is not a port": self.is_library,
+            "a library is not a port": settings.is_library,
             "operations are missing": self.missing,
             "only some checks were selected": self.unselected,
-            "some checks could not run": self.tally["not-checked"] and not self.missing,
             "fewer examples were tried than by default": fewer,
-            "it has known failures": self.tally["known-failure"],
+            "it has known failures": self.tally["known-failure"] or excused,
         }
         return [reason for reason, holds in reasons.items() if holds]
 
     @property
     def verdict(self) -> str:
-        if self.tally["failed"]:
+        if self.tally["failed"] or (self.settings.scopes and self.missing):
             return "fails"
         if set(self.tally) <= {"not-checked", "not-applicable"}:
             return "nothing-checked"
-        return "passes" if self.gaps else "conforms"
+        return "incomplete" if self.unchecked else "passes" if self.gaps else "conforms"
 
     def counts(self) -> dict[str, dict[str, dict[str, int]]]:
         """How many checks have each status, by chapter and level."""
@@ -137,12 +113,15 @@ class Report:
             "version": VERSION,
             "suite": suite,
             "target": list(settings.target),
-            "precision": self.precision,
+            "scopes": list(settings.scopes),
+            "precision": self.standard.precision,
+            "feature_precision": self.standard.feature_precision,
             "strict": settings.strict,
             "seed": settings.seed,
             "examples": settings.examples,
             "verdict": self.verdict,
             "missing_operations": self.missing,
+            "borrowed_operations": sorted(self.port.borrowed),
             "unselected": self.unselected,
             "chapters": self.counts(),
             "checks": [self._entry(result) for result in self.results],
@@ -163,6 +142,7 @@ class Report:
                 "kind": failure.kind,
                 "clause": failure.clause,
                 "message": failure.message,
+                "cause": failure.cause,
                 "where": plain(failure.where),
                 "expected": plain(failure.expected),
                 "actual": plain(failure.actual),

@@ -1,5 +1,6 @@
 """A report for people: the failures, condensed; then the counts, the gaps and the verdict."""
 
+import math
 import re
 import textwrap
 from collections import Counter
@@ -8,8 +9,14 @@ from collections.abc import Iterator, Sequence
 from qrf_conformance.core.clauses import rule
 from qrf_conformance.core.kinds import plain
 from qrf_conformance.core.text import brief, counted, printable, some
-from qrf_conformance.running.report import Report, Settings, request
-from qrf_conformance.running.runner import LACKS_OPERATION, Failure, Result
+from qrf_conformance.running.catalogue import all_checks
+from qrf_conformance.running.diagnosis import shape
+from qrf_conformance.running.failure import Failure
+from qrf_conformance.running.report import Report, request
+from qrf_conformance.running.runner import LACKS_OPERATION, Result
+from qrf_conformance.running.scopes import SCOPES
+from qrf_conformance.running.settings import Settings
+from qrf_conformance.transport.connect import remarks
 from qrf_conformance.transport.operations import all_operations
 
 WIDTH = 100
@@ -47,10 +54,13 @@ def explain(result: Result, failure: Failure, settings: Settings) -> list[str]:
     rows = [("check", f"{result.check.id} ({result.check.level})")]
     if failure.kind == "wrong":
         rows.insert(0, ("rule", rule(failure.clause)))
+    rows.insert(0, ("cause", failure.cause))
     rows.append(("problem", f"{PROBLEMS[failure.kind]}: {printable(failure.message, 500)}"))
     rows += [(name, brief(value, LONGEST_INPUT)) for name, value in failure.where.items()]
     compared = failure.expected is not None or failure.actual is not None
     for call in failure.calls:
+        shapes = (f"{name} {shape(v)}" for name, v in call.arguments.items() if shape(v))
+        rows.append(("shape", ", ".join(shapes).replace(",)", ")")))
         rows.append(("input", brief(request(call), LONGEST_INPUT)))
         if call.answered and not (compared and plain(call.answer) == plain(failure.actual)):
             rows.append(("answer", brief(call.answer)))
@@ -65,7 +75,7 @@ def explain(result: Result, failure: Failure, settings: Settings) -> list[str]:
     for label, text in rows:
         line = printable(f"  {label:<9} {text}")
         if text:
-            lines += _wrap(line, 12) if label in ("rule", "problem") else [line]
+            lines += _wrap(line, 12) if label in ("cause", "rule", "problem") else [line]
     return lines
 
 
@@ -81,11 +91,18 @@ def _wrap(text: str, indent: int = 2) -> list[str]:
 
 def _heading(report: Report) -> str:
     name = report.settings.target[-1] if report.settings.target else "the reference"
-    if report.is_library:
+    if report.settings.is_library:
         return f"Checked {name}: seed {report.settings.seed}"
-    total = len(all_operations())
-    offered = f"{total - len(report.missing)} of {total} operations"
-    return f"Checked {name}: {offered}, {report.precision}, seed {report.settings.seed}"
+    total, standard = len(report.wanted), report.standard
+    offered = f"{total - len(report.missing)} of {total} operations{_as_scope(report)}"
+    precision = f"{standard.features} features and {standard.precision} sums"
+    precision = precision if standard.features else standard.precision
+    return f"Checked {name}: {offered}, {precision}, seed {report.settings.seed}"
+
+
+def _as_scope(report: Report) -> str:
+    scopes = report.settings.scopes
+    return f" as {' and '.join(scopes)}" if scopes else ""
 
 
 def _groups(report: Report, *, counting: bool) -> list[tuple[str, list[Failed]]]:
@@ -106,7 +123,8 @@ def _groups(report: Report, *, counting: bool) -> list[tuple[str, list[Failed]]]
 
 
 def _size(failure: Failure) -> int:
-    return len(str([request(call) for call in failure.calls] or plain(failure.where)))
+    sizes = [math.prod(shape(v)) for call in failure.calls for v in call.arguments.values()]
+    return sum(sizes) or len(str(plain(failure.where)))
 
 
 def _failures(report: Report) -> Iterator[list[str]]:
@@ -118,15 +136,13 @@ def _failures(report: Report) -> Iterator[list[str]]:
             lines += _wrap(f"  {'also':<9} {some(others, 3)}", 12)
         yield lines
     # Each failed check of a library tends to be a fault of its own, so none is condensed away.
-    listed = groups if report.is_library else groups[MOST_IN_FULL:]
+    is_library = report.settings.is_library
+    listed = groups if is_library else groups[MOST_IN_FULL:]
     for title, rest in [
-        (
-            f"FAILED, {'in all' if report.is_library else 'as well'} (see one with --only ID):",
-            listed,
-        ),
+        (f"FAILED, {'in all' if is_library else 'as well'} (see one with --only ID):", listed),
         ("Strict failures, which count only with --strict:", _groups(report, counting=False)),
     ]:
-        if rest and report.is_library:
+        if rest and is_library:
             yield [title] + [
                 f"  {result.check.id}: {cause}: {printable(failure.message, 150)}"
                 for cause, group in rest
@@ -149,7 +165,10 @@ def _more(groups: list[tuple[str, list[Failed]]]) -> list[str]:
 
 
 def _table(report: Report) -> list[str]:
-    counts = report.counts()
+    touched = {r.check.chapter for r in report.results if r.reason != LACKS_OPERATION}
+    counts = {chapter: row for chapter, row in report.counts().items() if chapter in touched}
+    if not counts:
+        return []
     width = max(map(len, ["chapter", *counts]))
     rows = {
         chapter: [
@@ -177,13 +196,22 @@ def _notes(report: Report) -> Iterator[str]:
     for (outcome, reason), count in reasons.items():
         if reason == LACKS_OPERATION:
             wanted = {name for result in report.results for name in result.check.operations}
-            reason = f"the port lacks {some([n for n in report.missing if n in wanted], 8)}"
+            lacking = [n for n in all_operations() if n in wanted - report.port.operations]
+            reason = f"the port lacks {some(lacking, 8)}"
         title = outcome.replace("-", " ").capitalize()
         yield from _wrap(f"{title} ({counted(count, 'check')}): {printable(reason, 500)}")
     if report.unselected:
         yield f"Not selected: {counted(report.unselected, 'check')}"
-    if unknown := sorted(report.operations - set(all_operations())):
-        yield printable(f"Offered, but not operations of this suite: {some(unknown, 8)}", 300)
+    for remark in [] if settings.is_library else remarks(report.port):
+        yield from _wrap(f"Note: {remark}")
+    called = {name for check in settings.in_scope(all_checks()) for name in check.operations}
+    others = [name for name in all_operations() if name in report.port.operations - called]
+    if others and not settings.only:
+        yield from _wrap(f"Outside the scope, and not checked: {some(others, 8)}")
+    if report.missing and not (settings.scopes or settings.only or settings.is_library):
+        complete = [n for n in SCOPES if report.port.operations.issuperset(SCOPES[n].operations)]
+        if complete:
+            yield from _wrap(f"It has the operations to conform with --scope {' '.join(complete)}")
     for result in report.results:
         status, name = settings.status(result), result.check.id
         if status == "known-failure":
@@ -196,15 +224,20 @@ def _verdict(report: Report) -> str:
     tally, level = report.tally, "strict" if report.settings.strict else "core"
     passed = tally["passed"] + tally["unexpected-pass"]
     checks = counted(passed, "check" if report.settings.strict else "core check")
+    how = f"{_as_scope(report)} at the {level} level"
     if report.verdict == "fails":
-        return f"FAILS at the {level} level: {tally['failed']} failed, {passed} passed."
+        lacks = report.settings.scopes and report.missing
+        lacking = f"the port lacks {', '.join(report.missing)}; " if lacks else ""
+        return f"FAILS{how}: {lacking}{tally['failed']} failed, {passed} passed."
     if report.verdict == "conforms":
-        return f"CONFORMS at the {level} level: all {checks} passed."
+        return f"CONFORMS{how}: all {checks} passed."
+    if report.verdict == "incomplete":
+        return f"NO VERDICT: {'; '.join(report.unchecked)}."
     if report.verdict == "nothing-checked":
         ran = any(result.status in ("passed", "failed") for result in report.results)
         return "NO VERDICT: " + (
             "only strict checks ran; add --strict." if ran else "no check ran."
         )
-    if report.is_library:
+    if report.settings.is_library:
         return f"PASSES {checks}."
     return f"PASSES {checks}. This is not full conformance: {'; '.join(report.gaps)}."

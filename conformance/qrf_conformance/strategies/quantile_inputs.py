@@ -224,6 +224,15 @@ def huge_forests(rng: Generator) -> Iterator[Filled]:
     yield nodes._replace(X_train=nodes.X_train[np.arange(131) // 3], X=nodes.X_train[:44])
 
 
+def large_together(rng: Generator) -> Iterator[Filled]:
+    """Trees times queries, trees times rows, and rows times queries pass 2²⁰."""
+    yield forest(rng, 263, 1, 3, 4099)._replace(membership=None, levels=np.array([0.3, 0.8]))
+    many = forest(rng, 263, 1, 4099, 3)
+    bags = np.maximum(many.bags, np.arange(4099) % 2049 > 0)  # three rows are ever out of bag
+    yield many._replace(bags=bags, membership=(rng.random(bags.shape) < 0.05) * 1.0)
+    yield forest(rng, 2, 7, 1031, 1031)
+
+
 def unequal_leaves(rng: Generator, spread: float) -> Iterator[Filled]:
     """Each leaf's weights in a unit of its own, so that a sum shared between queries is ruined."""
     case = forest(rng, 2, 3, 131, 37)

@@ -1,7 +1,8 @@
 """Seeded training sets, each built so that one kind of fault changes the best cut.
 
 The feature that matters is the last, unless a set says otherwise. Most steps lie near an end, where
-missing one by a row loses a share of the gain that even float32 rounding cannot excuse.
+missing one by a row loses a share of the gain that even float32 rounding cannot excuse. `double` is
+for a port that works in float64, and `single_x` for one whose features are float32 all the same.
 """
 
 from collections.abc import Iterator
@@ -76,11 +77,11 @@ def small_grids(rng: Generator, count: int) -> Iterator[Sample]:
         yield Sample(X, y, weights, None, int(rng.choice([1, 1, 2, 3])), float(index % 3))
 
 
-def _large_in_small_units(rng: Generator, double: bool) -> Iterator[Sample]:
+def _large_in_small_units(rng: Generator, double: bool, single_x: bool) -> Iterator[Sample]:
     """Tiny numbers that use every digit: a path for large inputs may have an epsilon of its own."""
     for n_rows, n_features in ((23, 70), (1031, 4), (66_047, 1)):
         X, y, *_ = step(noise(rng, n_rows, n_features), slice(-6, None), height=round(n_rows**0.5))
-        X = X * 1e-12 - (3e-4 if double else 0)
+        X = X * 1e-12 - (3e-4 if double and not single_x else 0)
         yield Sample(X, y * (1e-12 if double else 1e-7), max_depth=2)
 
 
@@ -148,6 +149,27 @@ def huge(rng: Generator) -> Iterator[Sample]:
     yield step(step(stairs, slice(30_000)), slice(100_001))._replace(max_depth=2)
 
 
+def large_together(rng: Generator) -> Iterator[Sample]:
+    """Rows times features pass 2²⁰. Neither count is a multiple of any block's size."""
+    for n_rows, n_features, feature in ((66_047, 19, -1), (5003, 263, 0)):
+        sample = Sample(
+            rng.integers(-499, 500, (n_rows, n_features)) / 1.0, noise(rng, n_rows, 1).y
+        )
+        sample = step(sample, slice(-n_rows // 500, None), feature, 64)._replace(max_depth=1)
+        yield sample if feature else with_every_option(sample)
+
+
+def neighbours(rng: Generator) -> Iterator[Sample]:
+    """A step between two values with no float32 between them, as many ordinary rows have."""
+    for n_rows, start in ((2, 1.0), (21, -0.3), (1031, 700.1)):
+        place = rng.permutation(n_rows)
+        for odd in (0, 1):  # the midpoint rounds to the even one: the lesser, then the greater
+            x = (np.float32(start).view(np.int32) + odd + place.astype(np.int32)).view(np.float32)
+            yield Sample(
+                x[:, None].astype(np.float64), np.where(2 * place < n_rows, 0.0, 8), None, 1
+            )
+
+
 def chain(n_rows: int) -> Sample:
     """Alternating targets: each best cut takes off one row, so the tree is as deep as can be."""
     position = np.arange(n_rows, dtype=np.float64)
@@ -161,7 +183,7 @@ def _light_rows_decide(rng: Generator, n_rows: int) -> Sample:
     return Sample(place[:, None] / 1.0, (place > 0) / 1.0, weights, max_depth=1)
 
 
-def fine_distinctions(rng: Generator, *, double: bool) -> Iterator[Sample]:
+def fine_distinctions(rng: Generator, *, double: bool, single_x: bool = False) -> Iterator[Sample]:
     """Cuts that win narrowly, zero gains, equal targets, and values that are barely distinct."""
     line = np.arange(6.0)[:, None]
     leads = [(6, 2.0**-10), *([(6, 2.0**-24), (4099, 2.0**-27)] if double else [])]
@@ -185,12 +207,14 @@ def fine_distinctions(rng: Generator, *, double: bool) -> Iterator[Sample]:
     yield Sample(np.ones((6, 2)), line[:, 0])
     yield Sample(line[:1], np.array([2.5]))
     close = step(noise(rng, 21, 2), slice(8))
-    yield close._replace(X=1 + close.X * (2.0**-40 if double else 2.0**-19))
-    yield close._replace(X=close.X + (1.7e12 if double else 1e6))  # like timestamps
+    yield close._replace(X=1 + close.X * (2.0**-40 if double and not single_x else 2.0**-19))
+    yield close._replace(
+        X=close.X + (1.7e12 if double and not single_x else 1e6)
+    )  # like timestamps
     yield ordinary(rng)._replace(max_depth=None)
 
 
-def in_other_units(rng: Generator, *, double: bool) -> Iterator[Sample]:
+def in_other_units(rng: Generator, *, double: bool, single_x: bool = False) -> Iterator[Sample]:
     """Scales and offsets at which plain sums still work, but no absolute epsilon does."""
     sample = ordinary(rng)
     for factor in (2.0**-70, 1e-7, 1e20) if double else (2.0**-30, 1e-4, 1e9):
@@ -198,12 +222,12 @@ def in_other_units(rng: Generator, *, double: bool) -> Iterator[Sample]:
         yield sample._replace(y=sample.y * factor)
         yield sample.reweighted(factor if double else factor**0.5)
     yield sample._replace(y=sample.y + (1e4 if double else 4))
-    yield from _large_in_small_units(rng, double)
+    yield from _large_in_small_units(rng, double, single_x)
 
 
-def at_extremes(rng: Generator, *, double: bool) -> Iterator[Sample]:
+def at_extremes(rng: Generator, *, double: bool, single_x: bool = False) -> Iterator[Sample]:
     """Scales and offsets that need each node centred and scaled, and a careful midpoint."""
-    sample, limits = ordinary(rng), np.finfo(np.float64 if double else np.float32)
+    sample, limits = ordinary(rng), np.finfo(np.float64 if double and not single_x else np.float32)
     large, offset = (1e200, 1e9) if double else (1e25, 1e4)
     ranks = sample.X.argsort(axis=0).argsort(axis=0)
     yield from (sample._replace(y=sample.y * factor) for factor in (large, 1 / large))
@@ -215,7 +239,7 @@ def at_extremes(rng: Generator, *, double: bool) -> Iterator[Sample]:
         yield from (some.reweighted(factor) for factor in (1e307, 1e-300))
     yield sample._replace(y=sample.y + offset)
     yield sample._replace(y=sample.y + offset * np.sign(sample.X[:, 0]))
-    yield sample._replace(X=sample.X / large)
+    yield sample._replace(X=sample.X / (1e200 if double and not single_x else 1e25))
     yield sample._replace(X=float(limits.max) * (1 - ranks / 256))
     yield sample._replace(X=float(limits.max) * np.sign(sample.X))
     yield from (sample._replace(X=1 + (ranks + odd) * float(limits.eps)) for odd in (0, 1))

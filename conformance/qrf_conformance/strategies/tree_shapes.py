@@ -83,6 +83,12 @@ def of_every_size(rng: Generator) -> Iterator[Case]:
     yield deep(rng, 300)
 
 
+def large_together(rng: Generator) -> Iterator[Case]:
+    """Rows times trees, and rows times features, pass 2²⁰."""
+    trees = [boxes(rng, 1 + (index % 64 < 2), 263) for index in range(263)]
+    yield trees, points(rng, 4099, 263)
+
+
 def deep(rng: Generator, depth: int) -> Case:
     """A ladder of this depth, and rows for its leaves, the deepest among them."""
     rows = np.linspace(0, depth, 301).round()

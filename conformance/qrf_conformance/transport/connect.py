@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from qrf_conformance.core.faults import PortError
+from qrf_conformance.core.text import printable, some
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.pipe import TIMEOUT, Piped
-from qrf_conformance.transport.port import InProcess, Port
+from qrf_conformance.transport.port import InProcess, Port, meant
 
 
 def connect(
@@ -25,25 +26,45 @@ def connect(
         raise ValueError("give a port or a command, not both")
     if not 0 < timeout <= 1e6:
         raise ValueError(f"timeout must be above 0 and at most a million seconds, not {timeout}")
-    implementation: Port
+    started: Port
     try:
         if command is not None:
-            implementation = Piped(_words(command), timeout)
+            started = Piped(_words(command), timeout)
         elif isinstance(port, str | os.PathLike):
             python = [sys.executable, "-P", "-X", "faulthandler", "-m", "qrf_conformance"]
             served = [*python, "serve", f"--port={os.fspath(port)}"]
-            implementation = Piped(served, timeout, is_python=True)
+            started = Piped(served, timeout, is_python=True)
         else:
-            implementation = InProcess(import_module("qrf_ref") if port is None else port)
+            started = InProcess(import_module("qrf_ref") if port is None else port, own_only=True)
     except PortError as error:
         failure = ValueError(f"the port does not load: {error}")
         for line in error.log.splitlines():
             failure.add_note(line)
         raise failure from None
-    if not implementation.operations & set(all_operations()):
-        implementation.close()
-        raise ValueError(f"the port offers none of the operations: {', '.join(all_operations())}")
-    return implementation
+    if not started.operations & set(all_operations()):
+        started.close()
+        why = "; ".join(remarks(started)) or f"they are {', '.join(all_operations())}"
+        raise ValueError(f"the port offers none of the operations: {why}")
+    return started
+
+
+def remarks(port: Port) -> list[str]:
+    """Why what the port seems to offer is not checked."""
+    said = []
+    if port.borrowed:
+        said.append(
+            f"it takes {some(sorted(port.borrowed), 3)} from qrf_ref. These are the reference's "
+            "own functions, so they are not checked as the port's. In a copy of qrf_ref, make the "
+            "imports load the copy"
+        )
+    unknown = [
+        name + (f" (did you mean {near}?)" if (near := meant(name, port.operations)) else "")
+        for name in sorted(port.operations - set(all_operations()))
+    ]
+    if unknown:
+        unknown.sort(key=lambda text: not text.endswith("?)"))
+        said.append(printable(f"the suite has no operation called {some(unknown, 8)}", 600))
+    return said
 
 
 def _words(command: str | Sequence[str]) -> list[str]:

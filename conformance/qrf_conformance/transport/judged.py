@@ -8,29 +8,33 @@ from typing import Any
 
 from qrf_conformance.core.faults import Fault, Rejected
 from qrf_conformance.core.kinds import to_float32
+from qrf_conformance.core.models import Model
 from qrf_conformance.core.operation import Arguments, Operation
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import Port
 
+FEATURES = ("X", "x", "X_train", "background", "threshold")
+
 
 @dataclass
 class Call:
-    """One call to the code under test, kept for the report."""
+    """One call to the code under test, kept for the report, with what its judge found."""
 
     operation: Operation
     arguments: Arguments
     answered: bool = False
     answer: Any = None
-    judged_wrong: bool = False
+    fault: Fault | None = None
+    measured: Any = None
 
 
 class JudgedPort:
     """Calls a port, judges every answer, and records the calls."""
 
-    def __init__(self, implementation: Port, *, strict: bool = False) -> None:
-        self.implementation = implementation
-        self.standard = Standard(implementation.precision, strict)
+    def __init__(self, port: Port, *, strict: bool = False) -> None:
+        self.port = port
+        self.standard = Standard.declared(port.precision, strict)
         self.calls: list[Call] = []
         self.refused: set[str] = set()
 
@@ -39,18 +43,29 @@ class JudgedPort:
             raise AttributeError(f"{name} is not an operation")
         return partial(self.judged, name)
 
-    def rounded(self, value: Any) -> Any:
-        """Floats and float arrays as the port receives them."""
-        return to_float32(value) if self.standard.precision == "float32" else value
+    def rounded(self, value: Any, name: str = "") -> Any:
+        """Arguments, or the argument or field of this name, as the port receives them."""
+        standard = self.standard
+        if standard.features:
+            if isinstance(value, Model):
+                return Model(value.kind, self.rounded(value.content))
+            if isinstance(value, dict):
+                return {key: self.rounded(item, key) for key, item in value.items()}
+            if hasattr(value, "_fields"):
+                return value._make(map(self.rounded, value, value._fields))
+            if isinstance(value, list):
+                return [self.rounded(item, name) for item in value]
+        precision = standard.feature_precision if name in FEATURES else standard.precision
+        return to_float32(value) if precision == "float32" else value
 
     def judged(self, name: str, /, *positional: Any, **keywords: Any) -> Any:
         """The port's answer, once the operation's judge has accepted it."""
         answer = self.unjudged(name, *positional, **keywords)
         call = self.calls[-1]
         try:
-            call.operation.assess(answer, call.arguments, self.standard)
-        except Fault:
-            call.judged_wrong = True
+            call.measured = call.operation.assess(answer, call.arguments, self.standard)
+        except Fault as fault:
+            call.fault = fault
             raise
         return answer
 
@@ -62,7 +77,7 @@ class JudgedPort:
         arguments = dict(zip(operation.required, positional, strict=False), **keywords)
         call = Call(operation, self.rounded(operation.read(arguments)))
         self.calls.append(call)
-        call.answer = self.implementation.call(operation, call.arguments)
+        call.answer = self.port.call(operation, call.arguments)
         call.answered = True
         return call.answer
 
@@ -79,11 +94,12 @@ class JudgedPort:
 
 
 @contextmanager
-def under(clause: str) -> Iterator[None]:
+def under(clause: str, cause: str = "") -> Iterator[None]:
     """File any Fault in the block under `clause`, where the input is what tests that clause."""
     try:
         yield
     except Fault as fault:
+        message = f"{cause}: {fault.message}" if cause else fault.message
         raise Fault(
-            clause, fault.message, expected=fault.expected, actual=fault.actual, **fault.where
+            clause, message, expected=fault.expected, actual=fault.actual, **fault.where
         ) from fault

@@ -28,12 +28,12 @@ class Piped:
         self._process: Process | None = None
         self._strikes: Counter[str] = Counter()
         self._requests = 0
-        self.operations, self.precision = self._start()
+        self.operations, self.precision, self.borrowed = self._start()
 
-    def call(self, operation: Operation, arguments: Arguments) -> Any:
-        if self._strikes.total() >= MOST_STRIKES:
+    def call(self, operation: Operation, arguments: Arguments, *, trial: bool = False) -> Any:
+        if self._strikes.total() >= MOST_STRIKES and not trial:
             raise NotChecked("the port hung, died or broke the protocol too often")
-        if self._strikes[operation.name] >= MOST_STRIKES_FOR_OPERATION:
+        if self._strikes[operation.name] >= MOST_STRIKES_FOR_OPERATION and not trial:
             raise NotChecked(f"{operation.name} hung, or died or broke the protocol too often")
         try:
             if self._process is None:
@@ -43,7 +43,8 @@ class Piped:
             line = protocol.encode({**request, "args": operation.write(arguments)})
             reply = self._exchange(line, lambda got: protocol.read_reply(got, self._requests))
         except PortError as error:
-            self._strikes[operation.name] += STRIKES_FOR_TIMEOUT if type(error) is TimedOut else 1
+            hung = type(error) is TimedOut
+            self._strikes[operation.name] += STRIKES_FOR_TIMEOUT if hung else not trial
             raise
         return protocol.read_answer(reply, operation, arguments)
 

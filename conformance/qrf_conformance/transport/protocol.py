@@ -4,9 +4,9 @@ import json
 from typing import Any, NamedTuple
 
 from qrf_conformance.core.faults import ChangedArguments, Crashed, Malformed, PortError, Rejected
-from qrf_conformance.core.kinds import INTEGER, TEXT, Unreadable
+from qrf_conformance.core.kinds import INTEGER, TEXT, Unreadable, plain
 from qrf_conformance.core.operation import Arguments, Operation
-from qrf_conformance.core.standard import Precision
+from qrf_conformance.core.standard import Standard
 from qrf_conformance.core.text import brief
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import Port
@@ -16,7 +16,8 @@ VERSION = 1
 
 class Hello(NamedTuple):
     operations: frozenset[str]
-    precision: Precision
+    precision: Any
+    borrowed: frozenset[str]
 
 
 def encode(message: dict[str, Any]) -> bytes:
@@ -35,11 +36,11 @@ def decode(line: bytes) -> dict[str, Any]:
     return message
 
 
-def write_hello(implementation: Port) -> bytes:
-    offered = [name for name in all_operations() if name in implementation.operations]
-    return encode(
-        {"protocol": VERSION, "precision": implementation.precision, "operations": offered}
-    )
+def write_hello(port: Port) -> bytes:
+    hello = {"protocol": VERSION, "precision": plain(port.precision)}
+    hello["operations"] = [name for name in all_operations() if name in port.operations]
+    hello["operations"] += sorted(port.operations - set(all_operations()))
+    return encode(hello | ({"borrowed": sorted(port.borrowed)} if port.borrowed else {}))
 
 
 def read_hello(line: bytes) -> Hello:
@@ -48,17 +49,32 @@ def read_hello(line: bytes) -> Hello:
         message = decode(line)
         if message.get("protocol") not in (VERSION, [VERSION]):
             raise ValueError(f'"protocol" is {brief(message.get("protocol"))}')
-        names = message.get("operations")
-        names = [TEXT.read(n, "an operation") for n in (names if type(names) is list else [names])]
-        precision = TEXT.read(message.get("precision", "float64"), "precision", loose=True)
-        if precision not in ("float64", "float32"):
-            raise ValueError(f'precision must be "float64" or "float32", not {brief(precision)}')
+        offered = _names(message.get("operations"))
+        borrowed = _names(message.get("borrowed", []))
+        return Hello(offered, _precision(message.get("precision", "float64")), borrowed)
     except (ValueError, RecursionError) as error:
         raise Malformed(
             f'the first line must be a hello, {{"protocol": {VERSION}, "operations": [...]}}, '
             f"but {error}"
         ) from None
-    return Hello(frozenset(names), precision)
+
+
+def _names(given: Any) -> frozenset[str]:
+    return frozenset(
+        TEXT.read(n, "an operation") for n in (given if type(given) is list else [given])
+    )
+
+
+def _precision(given: Any) -> Any:
+    if isinstance(given, dict):
+        precision = {part: TEXT.read(name, "precision", loose=True) for part, name in given.items()}
+    else:
+        precision = TEXT.read(given, "precision", loose=True)
+    try:
+        Standard.declared(precision)
+    except ValueError as error:
+        raise ValueError(f"precision {error}") from None
+    return precision
 
 
 def read_reply(line: bytes, request_id: int) -> dict[str, Any]:
@@ -89,20 +105,20 @@ def read_answer(reply: dict[str, Any], operation: Operation, arguments: Argument
         raise Malformed(str(error)) from None
 
 
-def answer(line: bytes, implementation: Port) -> bytes:
+def answer(line: bytes, port: Port) -> bytes:
     """The reply to one line of input, whatever it holds."""
     reply: dict[str, Any] = {"id": None}
     try:
         request = decode(line)
         encode({"id": request.get("id")})  # an id of NaN could not be sent back
         reply["id"], name, given = request.get("id"), request.get("op"), request.get("args")
-        if not isinstance(name, str) or name not in implementation.operations:
+        if not isinstance(name, str) or name not in port.operations & all_operations().keys():
             raise ValueError(f'"op" must be an operation in the hello, not {brief(name)}')
         if not isinstance(given, dict):
             raise ValueError(f'"args" must be an object, not {brief(given)}')
         operation = all_operations()[name]
         arguments = operation.read(given, loose=True)
-        result = implementation.call(operation, arguments)
+        result = port.call(operation, arguments)
         reply["result"] = operation.result_kind(arguments).write(result)
     except (ValueError, RecursionError) as error:
         reply["error"] = str(error)

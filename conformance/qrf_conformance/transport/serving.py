@@ -21,12 +21,12 @@ def serve(port: str | None) -> None:
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         all_operations()  # imported before the port's folder can shadow a module that they need
-        implementation = InProcess(import_module("qrf_ref") if port is None else load(port))
-        replies.write(protocol.write_hello(implementation))
+        served = InProcess(import_module("qrf_ref") if port is None else load(port), own_only=True)
+        replies.write(protocol.write_hello(served))
         replies.flush()
         for line in requests:
             if line.strip():
-                replies.write(protocol.answer(line, implementation))
+                replies.write(protocol.answer(line, served))
                 replies.flush()
 
 

@@ -13,6 +13,7 @@ from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.check import Body, Check, Level
 from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.standard import Standard
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
@@ -135,7 +136,7 @@ class _Refusing(JudgedPort):
 
 def refusing(port: JudgedPort) -> JudgedPort:
     """The same port, for calls that it must refuse."""
-    twin = _Refusing(port.implementation)
+    twin = _Refusing(port.port)
     twin.calls, twin.refused = port.calls, port.refused
     return twin
 
@@ -159,7 +160,9 @@ def growth_checks(grower: Grower) -> list[Check]:
     def declare(suffix: str, cited: Sequence[str], body: Body, level: Level = "core") -> Check:
         return Check(f"{name}-{suffix}", tuple(cited), (grower.operation,), body, level)
 
-    def on(make: Callable[[JudgedPort, Generator], Iterable[Sample]], clause: str = "") -> Body:
+    def on(
+        make: Callable[[JudgedPort, Generator], Iterable[Sample]], clause: str = "", cause: str = ""
+    ) -> Body:
         def body(port: JudgedPort, rng: Generator) -> None:
             for sample in make(port, rng):
                 port.calls.clear()
@@ -173,18 +176,34 @@ def growth_checks(grower: Grower) -> list[Check]:
                     failed = port.calls.pop()
                     grower.call(port, Sample(X, y, None, *sample[3:5]))
                     port.calls[:] = [failed]
-                    with under(clause):
+                    with under(clause, cause):
                         raise
 
         return body
 
     def at_precision(make: Callable[..., Iterable[Sample]], clause: str = "") -> Body:
-        return on(lambda port, rng: make(rng, double=is_double(port)), clause)
+        def made(port: JudgedPort, rng: Generator) -> Iterable[Sample]:
+            return make(rng, double=is_double(port), single_x=port.standard.features == "float32")
+
+        return on(made, clause)
+
+    def precision(port: JudgedPort, rng: Generator) -> None:
+        """An answer that only a float32 port may give is the fault of the declaration."""
+        for sample in (sets.ordinary(rng), sets.ordinary(rng, 1031)):
+            try:
+                grower.call(port, sample)
+            except Fault:
+                call = port.calls[-1]
+                call.operation.assess(call.answer, call.arguments, Standard("float32"))
+                with under("NUM-precision", "right for float32, but not as the port declares"):
+                    raise
 
     def refusals(port: JudgedPort, _: Generator) -> None:
         for sample in _invalid(grower):
             grower.call(refusing(port), sample)
 
+    rounds_up = "the midpoint of two neighbouring float32 values must not round up to the greater"
+    neighbours = on(lambda _, rng: sets.neighbours(rng), "CART-threshold", rounds_up)
     agreement = partial(_agrees_with_exact, grower)
     restated = (*clauses, "CART-sample-weight", "NUM-scale")
     checks = [
@@ -195,6 +214,8 @@ def growth_checks(grower: Grower) -> list[Check]:
         declare("wide", clauses, on(lambda _, rng: sets.wide(rng))),
         declare("sizes", clauses, on(lambda _, rng: sets.of_every_size(rng))),
         declare("huge", clauses, on(lambda _, rng: sets.huge(rng))),
+        declare("neighbours", ["CART-threshold"], neighbours),
+        declare("precision", ["NUM-precision"], precision),
         declare("weights", ["CART-sample-weight"], on(_weighted, "CART-sample-weight")),
         declare("units", ["NUM-scale"], at_precision(sets.in_other_units, "NUM-scale")),
         declare("extremes", ["NUM-scale"], at_precision(sets.at_extremes, "NUM-scale"), "strict"),
@@ -205,6 +226,7 @@ def growth_checks(grower: Grower) -> list[Check]:
         ties = declare("ties", tie_clauses, on(lambda _, rng: sets.tied(rng)), "strict")
         canonical = declare("canonical", tie_clauses, agreement, "strict")
         checks += [
+            declare("large-together", clauses, on(lambda _, rng: sets.large_together(rng))),
             replace(ties, needs=("float64",)),
             replace(canonical, strategy=samples(), examples=6),
         ]

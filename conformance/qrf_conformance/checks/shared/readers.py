@@ -69,6 +69,7 @@ def reading_checks(operation: str, clauses: Sequence[str], read: Reader) -> list
     return [
         declare("thresholds", ["CART-routing", *clauses], on(shapes.on_thresholds, "CART-routing")),
         declare("sizes", clauses, on(shapes.of_every_size)),
+        declare("large-together", clauses, on(shapes.large_together)),
         declare("units", ["NUM-scale"], scales),
         declare("very-deep", clauses, on(lambda rng: [shapes.deep(rng, 1500)]), "strict"),
         declare("extremes", ["NUM-scale"], scales, "strict"),

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.growers import TREE_CLAUSES, settings
+from qrf_conformance.core.arrays import Flags
 from qrf_conformance.core.check import Check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.growth import Growth
-from qrf_conformance.judges.randomness import assert_feature_draws
+from qrf_conformance.judges.randomness import assert_feature_draws, assert_unrelated
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.transport.judged import JudgedPort, under
@@ -21,6 +22,25 @@ Inputs = Callable[[Sample, int], dict[str, Any]]
 CLAUSE = "CART-feature-sampling"
 STEPS = (90, 0.7), (100, 0.29), (100, 0.57), (100, 0.58), (49, 1 / 49 * 3), (180, 0.35)
 """Shares whose product with the total falls just short of a whole number."""
+SEEDS = (0, 1, 2, 3, 4, 5, 42, 43, 256, 257, 1000, 2**16, 2**16 + 1, 2**24, 2**24 + 1, 2**31 - 1)
+"""Neighbours, and seeds that differ only in bits that a narrow type drops."""
+
+
+def assert_own_streams(
+    draw: Callable[[int, int], Flags],
+    clause: str,
+    members: str,
+    item: str = "tree",
+    most: int = 1031,
+) -> None:
+    """Each tree has a stream of its own, within one call and across seeds.
+
+    `draw(count, seed)` gives a random set for each of `count` trees. Only calls for equally many
+    are compared, so a port may number its streams by the count.
+    """
+    for count, seeds in ((min(most, 9), SEEDS), (min(most, 261), (0, 1)), (most, (7,))):
+        names = [f"{item} {index} of seed {seed}" for seed in seeds for index in range(count)]
+        assert_unrelated(np.vstack([draw(count, seed) for seed in seeds]), names, clause, members)
 
 
 def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]:
@@ -35,10 +55,8 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
     ) -> Growth:
         """The port's trees, as their judge measured them."""
         port.calls.clear()
-        answer = port.unjudged(operation, **arguments(sample, n_trees, share, seed))
-        call = port.calls[-1]
-        growth = call.operation.judge(answer, **call.arguments, standard=port.standard)
-        return cast(Growth, growth)
+        port.judged(operation, **arguments(sample, n_trees, share, seed))
+        return cast(Growth, port.calls[-1].measured)
 
     def legal(port: JudgedPort, rng: Generator) -> None:
         for n_features, share in (
@@ -103,6 +121,22 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
         if all(first == other for other in others):
             raise Fault(CLAUSE, "seeds 0 to 7 all draw the same features")
 
+    def own_streams(port: JudgedPort, rng: Generator) -> None:
+        """All features are copies, so each of a tree's 15 cuts shows the one that it drew."""
+        x = np.arange(16)
+        y = (x[:, None] >> np.arange(4) & 1) @ 4.0 ** np.arange(4)  # each cut halves its node
+        sample = Sample(np.tile(x[:, None], 512) / 1.0, y, max_depth=None)
+
+        def used(n_trees: int, seed: int) -> Flags:
+            port.calls.clear()
+            answer = port.unjudged(operation, **arguments(sample, n_trees, 1, seed))
+            trees = getattr(answer, "trees", answer) if inputs else [answer]
+            if len(trees) != n_trees:
+                raise Fault("BAG-growth", "the number of trees is wrong", actual=len(trees))
+            return np.array([np.bincount(t.feature[t.left >= 0], minlength=512) > 0 for t in trees])
+
+        assert_own_streams(used, CLAUSE, "features drawn", most=1031 if inputs else 1)
+
     def seed_repeats(port: JudgedPort, rng: Generator) -> None:
         sample = sets.ordinary(rng, 20, 40)
         if cuts_with(port, sample, 5) != cuts_with(port, sample, 5):
@@ -123,6 +157,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
         Check(f"{name}-draws-on-few-rows", (CLAUSE,), operations, few_rows),
         Check(f"{name}-drawn-ties", ("CART-ties",), operations, drawn_ties, "strict", ("float64",)),
         Check(f"{name}-seeds-differ", (CLAUSE,), operations, seeds_differ),
+        Check(f"{name}-own-feature-streams", (CLAUSE,), operations, own_streams),
         Check(f"{name}-seed-repeats", (CLAUSE,), operations, seed_repeats, "strict"),
         Check(f"{name}-invalid-draws", ("NUM-refusal",), operations, refusals, "strict"),
     ]

@@ -1,0 +1,40 @@
+"""What people build, and so what a port can conform as."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Scope(NamedTuple):
+    """The operations that a port must offer, and the chapters where all it offers is checked."""
+
+    operations: tuple[str, ...]
+    chapters: tuple[str, ...]
+
+
+SCOPES = {
+    "tree": Scope(("grow_tree", "predict_tree"), ("cart",)),
+    "forest": Scope(("random_forest", "forest_mean"), ("cart", "bagging")),
+    "quantile-forest": Scope(
+        ("random_forest", "forest_mean", "forest_quantiles"),
+        ("cart", "bagging", "quantiles", "experiments"),
+    ),
+    "booster": Scope(("boost", "predict_booster"), ("cart", "boosting")),
+    "explainer": Scope(("shapley_values", "permutation_importance"), ("permutation", "shapley")),
+    "tree-explainer": Scope(("tree_shapley_values",), ("permutation", "shapley")),
+}
+# With no scope, a port conforms by offering every operation of these chapters. Any other chapter
+# is for the ports that name a scope which holds it.
+DEFAULT_CHAPTERS = (
+    *("cart", "bagging", "quantiles", "boosting", "permutation", "shapley"),
+    *("scores", "calibration", "tuning", "dates", "experiments"),
+)
+
+
+def joined(names: Sequence[str]) -> Scope:
+    """The named scopes as one. With none, a port may lack any operation and still pass."""
+    for name in names:
+        if name not in SCOPES:
+            raise ValueError(f"scope must be one of {', '.join(SCOPES)}, not {name!r}")
+    operations = dict.fromkeys(each for name in names for each in SCOPES[name].operations)
+    chapters = dict.fromkeys(each for name in names for each in SCOPES[name].chapters)
+    return Scope(tuple(operations), tuple(chapters) or DEFAULT_CHAPTERS)
