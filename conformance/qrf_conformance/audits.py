@@ -1,27 +1,55 @@
 """The public audits: each reads a model or a file into a bundle, and judges that."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from qrf_conformance.auditing.bundle import NotCovered
 from qrf_conformance.auditing.reader import read_bundle
 from qrf_conformance.auditing.report import Report, Stage
-from qrf_conformance.auditing.stages import run_stages
-from qrf_conformance.libraries import bundle_of, profiles
+from qrf_conformance.auditing.run import run_stages
+from qrf_conformance.auditing.stages import NAMES
+from qrf_conformance.libraries import bundle_of, profiles, unforeseen
 
 
-def audit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, strict: bool = False) -> Report:
-    """Check a fitted model against the data it was fitted on. The report's `ok` is the verdict.
+def audit(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    strict: bool = False,
+    offset: Any = None,
+    waive: str | Iterable[str] = (),
+) -> Report:
+    """Check a fitted model against the data it was fitted on. `report.verdict` is the result.
 
-    `strict` withdraws the allowances for uncentred sums and for negligible absolute floors.
+    strict: withdraw the allowances for uncentred sums and for negligible absolute floors.
+    offset: each row's start, if a booster was fitted from one (`base_margin`, `init_score`).
+    waive: the names of stages that may go unjudged.
     """
+    waived = _stage_names(waive)
     try:
-        bundle = bundle_of(model, X, y, sample_weight)
+        bundle = bundle_of(model, X, y, sample_weight, offset)
+        with unforeseen():
+            return run_stages(bundle, strict).waiving(waived)
     except NotCovered as reason:
         return Report(type(model).__name__, [Stage("all stages", "not checked", str(reason))])
-    return run_stages(bundle, strict)
 
 
-def audit_bundle(path: str | os.PathLike[str], strict: bool = False) -> Report:
+def audit_bundle(
+    path: str | os.PathLike[str], strict: bool = False, waive: str | Iterable[str] = ()
+) -> Report:
     """The same for a model in a bundle file. A malformed file raises ValueError."""
-    return run_stages(read_bundle(path, profiles()), strict)
+    waived = _stage_names(waive)
+    return run_stages(read_bundle(path, profiles()), strict).waiving(waived)
+
+
+def _stage_names(waive: str | Iterable[str]) -> list[str]:
+    if not isinstance(waive, Iterable):
+        raise TypeError(f"waive must be a list of the names of stages, not {waive!r}")
+    names = [waive] if isinstance(waive, str) else list(waive)
+    for name in names:
+        if name not in NAMES:
+            raise ValueError(f"waive names {name!r}, but the stages are: {', '.join(NAMES)}")
+    return names

@@ -97,6 +97,14 @@ def _parser() -> ArgumentParser:
     audit = command("audit", "Audit a fitted model that was saved as a JSON bundle.")
     audit.set_defaults(run=_audit)
     audit.add_argument("bundle", metavar="BUNDLE.json")
+    audit.add_argument(
+        "--waive",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="STAGE",
+        help="stages that may go unjudged",
+    )
     for each in (check, audit):
         each.add_argument("--strict", action="store_true", help="let strict checks count")
         each.add_argument("--report", type=_writable, metavar="FILE", help="also write JSON")
@@ -145,13 +153,12 @@ def _check(options: Namespace) -> int:
 
 
 def _audit(options: Namespace) -> int:
+    from qrf_conformance.auditing.report import EXIT_STATUS
     from qrf_conformance.audits import audit_bundle
 
-    report = audit_bundle(options.bundle, strict=options.strict)
+    report = audit_bundle(options.bundle, options.strict, options.waive)
     deliver(report, options.report, report.as_json)
-    if not report.checked:
-        return 2
-    return 0 if report.ok else 1
+    return EXIT_STATUS[report.verdict]
 
 
 def _serve(options: Namespace) -> int:

@@ -10,7 +10,7 @@ from sklearn import datasets, ensemble, linear_model, pipeline, tree
 
 import qrf_ref
 from qrf_conformance import audit
-from qrf_conformance.auditing.stages import run_stages
+from qrf_conformance.auditing.run import run_stages
 from qrf_conformance.cli import main
 from qrf_conformance.libraries import bundle_of
 from qrf_conformance.running.library_checks import library_checks
@@ -124,7 +124,10 @@ def test_a_changed_output_is_located(make, method, stage):
     ],
 )
 def test_a_model_that_ignored_a_setting_fails(settings, stage):
-    report = audit(ours(max_depth=3).set_params(**settings), X, y)
+    model = ours(max_depth=3)
+    assert audit(model.set_params(**settings), X, y).ok  # they are for the next fit
+    model.fitted_params_ |= settings
+    report = audit(model, X, y)
     assert report[stage].status == "failed"
 
 
@@ -164,23 +167,6 @@ def test_another_convention_is_named(make, declared, stage, named):
     assert named in report.failure.detail
 
 
-def test_what_the_specification_does_not_cover_is_not_checked():
-    report = audit(forest(criterion="absolute_error", max_depth=2), X, y)
-    assert report.ok
-    assert report["leaf values"].status == "not checked"
-    assert "absolute_error" in report["leaf values"].detail
-    assert report["means"].status == "passed"
-    assert "binned" in audit(histogram(), X, y)["best cuts"].detail
-
-
-def test_missing_values_leave_routing_and_predictions_to_check():
-    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
-    report = audit(ensemble.HistGradientBoostingRegressor(max_iter=9).fit(gappy, y), gappy, y)
-    passed = [stage.name for stage in report.stages if stage.status == "passed"]
-    assert passed == ["structure", "routing", "boosting rounds"]
-    assert report["leaf values"].detail == "X has missing values"
-
-
 def test_an_audit_that_checked_nothing_is_not_ok():
     both = np.column_stack([y, -y])
     report = audit(tree.DecisionTreeRegressor().fit(X, both), X, both)
@@ -196,7 +182,7 @@ def test_an_audit_that_checked_nothing_is_not_ok():
         (ensemble.RandomForestRegressor, (X, y), ValueError, "not been fitted"),
         (qrf_ref.GradientBoosting, (X, y), ValueError, "not been fitted"),
         (lambda: linear_model.Ridge().fit(X, y), (X, y), TypeError, "Ridge"),
-        (lambda: pipeline.make_pipeline(forest()), (X, y), TypeError, "pipeline"),
+        (lambda: pipeline.make_pipeline(linear_model.Ridge()), (X, y), TypeError, "Ridge"),
         (lambda: tree.DecisionTreeClassifier().fit(X, y > 99), (X, y), TypeError, "regression"),
         (dict, (X, y), TypeError, "bundle"),
         (forest, (X[:, :4], y), ValueError, "X has 4 features"),
@@ -241,10 +227,11 @@ def test_other_data_is_suspected(make, data):
     assert "fitted on" in report.advice
 
 
-def test_strict_withdraws_the_allowance_for_uncentred_sums():
-    model = tree.DecisionTreeRegressor(max_depth=2, random_state=0).fit(X, y + 1e12)
-    assert audit(model, X, y + 1e12).ok
-    assert not audit(model, X, y + 1e12, strict=True).ok
+@pytest.mark.parametrize(("offset", "core"), [(1e8, "passed"), (1e12, "partial")])
+def test_strict_withdraws_the_allowance_for_uncentred_sums(offset, core):
+    model = tree.DecisionTreeRegressor(random_state=0).fit(X, y + offset)
+    assert audit(model, X, y + offset).verdict == core
+    assert audit(model, X, y + offset, strict=True).verdict == "failed"
 
 
 def test_a_tree_thousands_of_levels_deep():

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qrf_conformance.auditing import reader
-from qrf_conformance.auditing.stages import run_stages
+from qrf_conformance.auditing.run import run_stages
 from qrf_conformance.audits import audit_bundle
 from qrf_conformance.cli import main
 from qrf_conformance.libraries import profiles

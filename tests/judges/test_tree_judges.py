@@ -15,6 +15,7 @@ from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges import cart, cuts
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_boost
+from qrf_conformance.judges.columns import Columns
 from qrf_conformance.judges.growth import Growth, Rules
 from qrf_conformance.judges.randomness import assert_frequency
 from qrf_conformance.judges.trees import assert_routing
@@ -128,7 +129,6 @@ def test_float32_features_with_strict_comparison_go_right_of_their_own_threshold
         ),
         (cart.LEAF, [-1, 1], {}, Rules(), {"min_samples_split": 3}, "CART-stopping"),
         (cart.LEAF, [-1, 1], {}, Rules(min_gain=1.9), {"min_gain": 2.0}, "CART-stopping"),
-        (cart.LEAF, [-1, 1], {}, Rules(feature_gap=0.9), {"feature_gap": 1.0}, "CART-stopping"),
         (stump(0.5, 1, 1), [1, 1], {}, Rules(), {"equal_targets_stop": False}, "CART-stopping"),
         (
             stump(0.5, 0, np.float32(0.1)),
@@ -203,3 +203,10 @@ def test_all_heads_is_refused_only_once_its_chance_is_negligible():
     """2⁻⁵⁴ is above e⁻³⁸, and 2⁻⁵⁵ below."""
     assert clause_of(assert_frequency, 54, 54, 0.5, "BAG-draws", "heads") is None
     assert clause_of(assert_frequency, 55, 55, 0.5, "BAG-draws", "heads") == "BAG-draws"
+
+
+@pytest.mark.parametrize(("gap", "clause"), [(0.9, "CART-stopping"), (1.0, None)])
+def test_values_within_a_librarys_gap_need_no_cut(gap, clause):
+    X = np.array([[0.0], [1.0]])
+    growth = Growth([cart.LEAF], X, [-1, 1], columns=Columns(X, gap=(gap, 1.0)))
+    assert clause_of(cuts.assert_growth, growth) == clause

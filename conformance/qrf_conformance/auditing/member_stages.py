@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qrf_conformance.auditing.bundle import StoredMembers
+from qrf_conformance.auditing.bundle import Bundle, StoredMembers
 from qrf_conformance.auditing.subject import Subject, judge_convention
 from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.core.faults import Fault, NotChecked
@@ -18,7 +18,12 @@ FORMULAS = {
     "pooled leaves with the inverse CDF": ("pooled", "inverse_cdf"),
     "pooled leaves with linear interpolation": ("pooled", "linear"),
 }
-FILLINGS = {"all": "all rows", "in_bag": "in-bag rows", "out_of_bag": "out-of-bag rows"}
+FILLINGS = {
+    "all": "all rows",
+    "in_bag": "in-bag rows",
+    "out_of_bag": "out-of-bag rows",
+    "leaf_bag": "the rows kept for the leaves",
+}
 
 
 class Estimator(NamedTuple):
@@ -29,11 +34,22 @@ class Estimator(NamedTuple):
     members: str | None = None
 
 
+def drawn(bundle: Bundle) -> Any:
+    """How often each tree drew each row, for its cuts or for its leaves."""
+    return np.asarray(bundle.bags) + (0 if bundle.leaf_bags is None else bundle.leaf_bags)
+
+
 def _copies(subject: Subject, filling: str) -> Floats:
     """How many copies of each row may fill each tree's leaves: (trees, rows)."""
     bundle = subject.bundle
     bags = np.ones((subject.n_trees, 1)) if bundle.bags is None else np.asarray(bundle.bags)
-    copies = {"all": np.ones_like(bags), "in_bag": bags, "out_of_bag": bags == 0}[filling]
+    honest = bags if bundle.leaf_bags is None else bundle.leaf_bags
+    copies = {
+        "all": np.ones_like(bags),
+        "in_bag": bags,
+        "out_of_bag": bags == 0,
+        "leaf_bag": honest,
+    }[filling]
     return np.asarray(copies * (bundle.sample_weight > 0), dtype=np.float64)
 
 
@@ -52,7 +68,7 @@ def own_members(subject: Subject) -> list[Members]:
     if subject.bundle.members is not None:
         return [Members(tree.node, tree.value, _weight(tree)) for tree in subject.bundle.members]
     if subject.bundle.settings.max_members is not None:
-        raise NotChecked("the leaves keep random draws, and no members were given")
+        raise NotChecked("the leaves keep random draws: give each tree's members")
     return _eligible(subject, subject.profile.members)
 
 
@@ -155,10 +171,13 @@ def quantiles(subject: Subject) -> str:
 
 def out_of_bag_quantiles(subject: Subject) -> str:
     bundle, answer = subject.bundle, subject.recorded.answers.out_of_bag_quantiles
-    leave_out = subject.profile.members != "in_bag"  # else the row is in none of these leaves
+    leave_out = subject.profile.members in (
+        "all",
+        "out_of_bag",
+    )  # else the row is in none of these leaves
     if leave_out and bundle.settings.max_members is not None:
-        raise NotChecked("a leaf's random draw may be the row itself")
-    reached = np.where(np.asarray(bundle.bags) == 0, subject.train_leaves, -1)
+        raise NotChecked("a leaf's random draw may be the row itself: leave these answers out")
+    reached = np.where(drawn(bundle) == 0, subject.train_leaves, -1)
     try:
         _assert_quantiles(subject, answer, reached[:, : len(answer)], leave_out)
     except Fault as fault:

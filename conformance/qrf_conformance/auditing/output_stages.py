@@ -2,18 +2,23 @@
 
 import numpy as np
 
-from qrf_conformance.auditing.member_stages import own_members
+from qrf_conformance.auditing.bundle import Live, Recorded
+from qrf_conformance.auditing.member_stages import drawn, own_members
+from qrf_conformance.auditing.probes import SWEPT_VALUES, sweep
 from qrf_conformance.auditing.subject import Subject, judge_convention
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.faults import Fault, NotChecked
+from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.text import counted
+from qrf_conformance.core.trees import leaves_of
 from qrf_conformance.judges.bagging import assert_forest_mean, assert_out_of_bag_mean
-from qrf_conformance.judges.boosting import assert_predict_booster, assert_staged_predict
+from qrf_conformance.judges.boosting import (
+    staged_predictions,
+)
 
 
 def means(subject: Subject) -> str:
     bundle, (queries, answers) = subject.bundle, subject.recorded
-    if answers.predictions is None:
-        raise NotChecked("no predictions were given")
 
     def judge(mean: str) -> None:
         if mean == "members":
@@ -53,7 +58,7 @@ def out_of_bag_means(subject: Subject) -> None:
     rule = subject.profile.routing
     try:
         assert_out_of_bag_mean(
-            answer, bundle.trees, bundle.X, bundle.bags, subject.standard, routing=rule
+            answer, bundle.trees, bundle.X, drawn(bundle), subject.standard, routing=rule
         )
     except Fault as fault:
         if fault.where and np.isnan(fault.expected):
@@ -63,21 +68,67 @@ def out_of_bag_means(subject: Subject) -> None:
 
 def boosting_rounds(subject: Subject) -> str:
     bundle, (queries, answers) = subject.bundle, subject.recorded
-    staged, rule, standard = answers.staged or {}, subject.profile.routing, subject.standard
-    if answers.predictions is None and not staged:
-        raise NotChecked("no predictions were given")
-    whole = bundle.base, bundle.trees
-    if list(staged) == list(range(1, subject.n_trees + 1)):
-        assert_staged_predict(list(staged.values()), whole, queries, standard, routing=rule)
-    else:
-        for rounds, answer in staged.items():
-            try:
-                part = bundle.base, bundle.trees[:rounds]
-                assert_predict_booster(answer, part, queries, standard, routing=rule)
-            except Fault as fault:
-                fault.message += f" after {rounds} rounds"
-                raise
+    expected, error = staged_predictions(
+        (bundle.base, bundle.trees), queries, subject.standard, subject.profile.routing, bundle.link
+    )
+    asked = [*(answers.staged or {}).items()]
     if answers.predictions is not None:
-        assert_predict_booster(answers.predictions, whole, queries, standard, routing=rule)
-    rounds_seen = {*staged, *([] if answers.predictions is None else [subject.n_trees])}
-    return f"{len(queries):,} queries after {len(rounds_seen)} of {subject.n_trees} rounds"
+        asked.append((bundle.trees_used or subject.n_trees, answers.predictions))
+    for trees, answer in asked:
+        try:
+            assert_near(
+                answer, expected[trees], error[trees], "the prediction", "BST-staged", "rows"
+            )
+        except Fault as fault:
+            fault.message += f" after {counted(trees, 'tree')}"
+            fault.where["tree"] = trees - 1
+            raise
+    return f"{len(queries):,} queries after {len(dict(asked))} of {subject.n_trees} rounds"
+
+
+def constraints(subject: Subject) -> str:
+    """Each tree's leaves, and a live model's outputs, keep the monotone constraints (MON-kept)."""
+    bundle, nodes, model = subject.bundle, subject.nodes, subject.bundle.model
+    signs = np.array(subject.settings.monotone)
+    for feature in np.flatnonzero(signs).tolist():
+        rows = sweep(bundle, nodes, feature)
+        outputs = {"a tree's value": nodes.value[leaves_of(nodes, rows, subject.profile.routing)].T}
+        if isinstance(model, Live):
+            answers = model.answer(rows, len(rows))
+            outputs |= {"a quantile": answers.quantiles, "the prediction": answers.predictions}
+        for name, output in outputs.items():
+            if output is not None:
+                _assert_rising(
+                    subject,
+                    feature,
+                    name,
+                    signs[feature]
+                    * reals(output).reshape(-1, SWEPT_VALUES, np.size(output) // len(rows)),
+                )
+    if isinstance(model, Recorded) and model.answers.quantiles is not None:
+        queries, quantiles = reals(model.queries), reals(model.answers.quantiles)  # type: ignore[arg-type]
+        for feature in np.flatnonzero(signs).tolist():
+            others = np.delete(queries, feature, axis=1)
+            order = np.lexsort((queries[:, feature], *others.T))
+            pairs = np.column_stack([order[:-1], order[1:]])
+            pairs = pairs[
+                (others[pairs[:, 0]] == others[pairs[:, 1]]).all(axis=1)
+                & ~np.isnan(queries[pairs[:, 1], feature])
+            ]
+            _assert_rising(subject, feature, "a quantile", signs[feature] * quantiles[pairs])
+    return counted(int(np.count_nonzero(signs)), "monotone feature")
+
+
+def _assert_rising(subject: Subject, feature: int, name: str, values: Floats) -> None:
+    """`values` is (rows, ascending values of the feature, outputs)."""
+    play = (
+        4
+        * subject.n_trees
+        * subject.standard.roundoff
+        * np.abs(values).max(axis=1, keepdims=True, initial=0)
+    )
+    if (wrong := np.argwhere(np.diff(values, axis=1) < -play)).size:
+        row, step, output = wrong[0]
+        pair = subject.settings.monotone[feature] * values[row, step : step + 2, output]
+        message = f"{name} moves against the constraint as the feature rises"
+        raise Fault("MON-kept", message, actual=pair.tolist(), feature=feature)

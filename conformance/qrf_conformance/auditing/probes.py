@@ -1,23 +1,15 @@
 """Rows on and beside thresholds, where a wrong comparison or a narrowed threshold shows."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
-from qrf_conformance.auditing.profiles import Profile
+from qrf_conformance.auditing.bundle import Bundle, Ensemble
 from qrf_conformance.core.arrays import Floats, Indices
-from qrf_conformance.judges.growth import Growth
+from qrf_conformance.core.tables import Table, incomplete_rows, joined, with_values
+from qrf_conformance.core.trees import CODES, Nodes
 
-BATCH_ENTRIES = 1 << 20
-SAMPLED_NODES = 30
-
-
-class Probes(NamedTuple):
-    """Rows, and the node (in the numbering of all trees) that each is aimed at."""
-
-    rows: Floats
-    node: Indices
+SAMPLED_CUTS = 30
+INCOMPLETE_ROWS = 200
+SWEPT_ROWS, SWEPT_VALUES = 8, 24
 
 
 def beside(thresholds: Floats) -> Floats:
@@ -32,25 +24,49 @@ def beside(thresholds: Floats) -> Floats:
     return np.column_stack(steps)
 
 
-def probes_of(growth: Growth, profile: Profile, nodes: Indices) -> Probes:
-    """A training row of each node, with the node's feature moved to the threshold."""
-    values = beside(growth.nodes.threshold[nodes])
-    values[np.abs(values) <= profile.zero_band] = 0.0
-    node = np.repeat(nodes, values.shape[1])
-    rows = growth.X[growth.rows[growth.start[node]]]
-    rows[np.arange(len(node)), growth.nodes.feature[node]] = values.ravel()
-    return Probes(rows, node)
+def probe_values(model: Ensemble, nodes: Nodes, cuts: Indices) -> Floats:
+    """Values worth trying at each cut, (cuts, any): missing ones too, and listed categories."""
+    values = beside(np.nan_to_num(nodes.threshold[cuts]))
+    for at in np.flatnonzero(nodes.by_category[cuts]):
+        first, end = nodes.listed.searchsorted([cuts[at] * CODES, (cuts[at] + 1) * CODES])
+        ends = nodes.listed[[first, end - 1]] % CODES if end > first else np.zeros(2)
+        labels = model.labels.get(int(nodes.feature[cuts[at]]), range(CODES))
+        values[at] = np.add.outer(ends, [-1, 0, 1]).ravel().clip(0, len(labels) - 1)
+    for feature in model.labels.keys() - set(model.categorical):  # codes that are cut as numbers
+        own = nodes.feature[cuts] == feature
+        values[own] = np.round(values[own] + [-0.5, 0, 0.5] * 2).clip(
+            0, len(model.labels[feature]) - 1
+        )
+    if model.takes_missing:
+        values = np.column_stack(
+            [values, np.full(len(cuts), model.profile.missing_value or np.nan)]
+        )
+    return values
 
 
-def all_probes(growth: Growth, profile: Profile) -> Iterator[Probes]:
-    """Probes of every cut that a row reaches, in batches of bounded size."""
-    nodes = np.flatnonzero(growth.inner & (growth.size > 0))
-    step = max(1, BATCH_ENTRIES // (6 * growth.X.shape[1]))
-    for first in range(0, len(nodes), step):
-        yield probes_of(growth, profile, nodes[first : first + step])
+def probes(bundle: Bundle, nodes: Nodes, cuts: Indices, rows: Indices) -> tuple[Table, Indices]:
+    """Each cut's training row with the cut's feature moved, and the cut that each is aimed at."""
+    values = probe_values(bundle, nodes, cuts)
+    cuts, rows = cuts.repeat(values.shape[1]), rows.repeat(values.shape[1])
+    return with_values(bundle.X, rows, nodes.feature[cuts], values.ravel()), cuts
 
 
-def sample_probes(growth: Growth, profile: Profile) -> Floats:
-    """Probes of a few cuts, for the whole model's predictions."""
-    nodes = np.flatnonzero(growth.inner & (growth.size > 0))
-    return probes_of(growth, profile, nodes[:: len(nodes) // SAMPLED_NODES + 1]).rows
+def queries_for(bundle: Bundle, nodes: Nodes, n_rows: int) -> Table:
+    """The first training rows, some with missing values, and probes of a few cuts."""
+    cuts = np.concatenate([np.empty(0, np.intp), *nodes.branches[:2]])
+    cuts = cuts[:: len(cuts) // SAMPLED_CUTS + 1]
+    incomplete = np.flatnonzero(incomplete_rows(bundle.X))
+    later = incomplete[incomplete >= n_rows][:INCOMPLETE_ROWS]
+    probed = probes(bundle, nodes, cuts, cuts % len(bundle.X))[0]
+    return joined([bundle.X[:n_rows], bundle.X[later], probed])
+
+
+def sweep(bundle: Bundle, nodes: Nodes, feature: int) -> Table:
+    """Some training rows, each with this feature at SWEPT_VALUES ascending values."""
+    thresholds = np.unique(nodes.threshold[nodes.feature == feature])
+    values = (
+        np.sort(beside(thresholds), axis=1)[:, [0, -1]].ravel() if len(thresholds) else np.zeros(1)
+    )
+    values = np.sort(values)[np.linspace(0, len(values) - 1, SWEPT_VALUES).astype(int)]
+    rows = np.linspace(0, len(bundle.X) - 1, SWEPT_ROWS).astype(int).repeat(SWEPT_VALUES)
+    return with_values(bundle.X, rows, np.full(len(rows), feature), np.tile(values, SWEPT_ROWS))

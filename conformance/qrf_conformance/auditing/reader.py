@@ -2,27 +2,27 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from qrf_conformance.auditing import json_fields as read
 from qrf_conformance.auditing.bundle import (
-    SEARCH,
-    STAGES,
+    BINS,
     Answers,
     Bundle,
     Recorded,
-    Settings,
     StoredMembers,
-    exclusions,
+    reasons,
 )
+from qrf_conformance.auditing.file_settings import read_profile, read_settings
 from qrf_conformance.auditing.profiles import Profile
+from qrf_conformance.auditing.stages import NAMES
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.trees import FIELDS, Tree, assert_structure
+from qrf_conformance.core.trees import CODES, FIELDS, FittedTree, assert_structure
 
 FORMAT, VERSION = "qrf-bundle", 1
 MOST_BYTES = 500_000_000
@@ -30,6 +30,14 @@ MOST_ENTRIES = 100_000_000  # in a table that the audit has to build
 
 REQUIRED = ("format", "version", "kind", "X", "y", "trees")
 OPTIONAL = ("library", "profile", "conventions", "settings", "sample_weight", "base", "bags")
+OPTIONAL_INPUTS = (
+    "offset",
+    "start_given",
+    "leaf_bags",
+    "features_drawn",
+    "bin_edges",
+    "categorical",
+)
 OPTIONAL_OUTPUTS = ("queries", "answers", "not_checked")
 
 
@@ -54,88 +62,147 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
     version = read.whole(document.get("version"), "version", 1)
     if version != VERSION:
         raise ValueError(f"version is {version}, but this release reads {VERSION}: upgrade qrf-ref")
-    given = read.record(document, "the bundle", REQUIRED, OPTIONAL + OPTIONAL_OUTPUTS)
+    given = read.record(
+        document, "the bundle", REQUIRED, OPTIONAL + OPTIONAL_INPUTS + OPTIONAL_OUTPUTS
+    )
     kind = read.choice(given["kind"], "kind", ("forest", "booster"))
-    profile = _profile(given, profiles)
+    profile = read_profile(given, profiles)
     y = read.vector(given["y"], "y")
-    X = read.table(given["X"], "X", len(y))
+    X = read.table(given["X"], "X", len(y), missing=True)
     queries = X
     if "queries" in given:
-        queries = read.table(given["queries"], "queries", columns=X.shape[1])
+        queries = read.table(given["queries"], "queries", columns=X.shape[1], missing=True)
     for name, values, precision in (
         ("X", X, profile.features),
         ("queries", queries, profile.features),
         ("y", y, profile.targets),
     ):
-        if np.abs(values).max() > np.finfo(precision).max:
+        if (np.abs(values) > np.finfo(precision).max).any():
             raise ValueError(f"{name} holds a number too large for the profile's {precision}")
 
     entries = read.items(given["trees"])
     _limit(len(entries) * max(len(X), len(queries)), "trees × rows of X or of queries")
     records = [
-        read.record(entry, f"trees[{index}]", FIELDS, ("members",))
+        read.record(
+            entry,
+            f"trees[{index}]",
+            FIELDS,
+            ("members", "missing_left", "categories", "weight", "count"),
+        )
         for index, entry in enumerate(entries)
     ]
     trees = _trees(records, X.shape[1])
     if ("base" in given) != (kind == "booster"):
         raise ValueError('base must be given if kind is "booster", and only then')
-    bags = None
-    if "bags" in given:
-        bags = read.indices(read.table(given["bags"], "bags", len(trees), len(y)), "bags", 0, 2**31)
-    answers = _answers(given.get("answers", {}), trees, len(y), queries)
-    _refuse_unusable(answers, kind, bags is not None)
+    tables = {
+        key: read.indices(read.table(given[key], key, len(trees), width), key, 0, end)
+        for key, width, end in (
+            ("bags", len(y), 2**31),
+            ("leaf_bags", len(y), 2**31),
+            ("features_drawn", X.shape[1], 2),
+        )
+        if key in given
+    }
+    answers = _answers(given.get("answers", {}), trees, len(y), queries, profile.importance)
+    _refuse_unusable(answers, kind, "bags" in tables)
+    for key, usable, need in (
+        ("offset", kind == "booster", 'kind "booster"'),
+        ("leaf_bags", kind == "forest" and "bags" in given, 'kind "forest" and bags'),
+    ):
+        if key in given and not usable:
+            raise ValueError(f"{key} needs {need}")
+    settings = read_settings(given.get("settings", {}), kind == "booster", X.shape[1])
+    edges = _bin_edges(given["bin_edges"], X.shape[1]) if "bin_edges" in given else None
+    if edges is not None:
+        profile = replace(profile, threshold="bin_edge")
     return Bundle(
         library=read.text(given.get("library", "a bundle"), "library"),
         profile=profile,
         kind="booster" if kind == "booster" else "forest",
+        trees=trees,
+        n_features=X.shape[1],
+        base=read.number(given.get("base", 0), "base"),
+        link=settings.loss.link,
+        takes_missing=any("missing_left" in record for record in records),
+        categorical=_categorical(given, trees, X),
+        node_weights=_recorded(records, trees, "weight"),
+        node_counts=_recorded(records, trees, "count"),
         X=X,
         y=y,
         sample_weight=_sample_weight(given, len(y)),
-        trees=trees,
-        settings=_settings(given.get("settings", {})),
+        settings=settings,
         model=Recorded(queries, answers),
-        base=read.number(given.get("base", 0), "base"),
-        bags=bags,
+        offset=read.vector(given["offset"], "offset", len(y)) if "offset" in given else None,
+        start_given=read.flag(given.get("start_given", False), "start_given"),
+        bags=tables.get("bags"),
+        leaf_bags=tables.get("leaf_bags"),
+        allowed=tables["features_drawn"] > 0 if "features_drawn" in tables else None,
+        bin_edges=edges,
         members=_members(records, trees, y),
-        not_checked=exclusions((profile.threshold == "bin_edge", SEARCH, "the search is binned"))
+        not_checked=reasons(
+            (
+                profile.threshold == "bin_edge" and edges is None,
+                [BINS],
+                "the search is binned: give bin_edges",
+            )
+        )
         | _reasons(given.get("not_checked", {})),
     )
+
+
+def _bin_edges(entry: Any, n_features: int) -> list[Floats | None]:
+    if len(lists := read.items(entry)) != n_features and n_features == 1:
+        lists = [lists]
+    if len(lists) != n_features:
+        raise ValueError(
+            f"bin_edges has {len(lists)} lists, but needs one for each of {n_features} features"
+        )
+    edges: list[Floats | None] = []
+    for at, each in enumerate(lists):
+        edges.append(
+            own := np.empty(0) if each in (None, [], {}) else read.vector(each, f"bin_edges[{at}]")
+        )
+        if (np.diff(own) < 0).any():
+            raise ValueError(f"bin_edges[{at}] must be ascending")
+    return edges
+
+
+def _categorical(given: dict[str, Any], trees: list[FittedTree], X: Floats) -> list[int]:
+    features = (
+        read.vector(given["categorical"], "categorical") if "categorical" in given else np.empty(0)
+    )
+    declared = read.indices(features, "categorical", 0, X.shape[1]).tolist()
+    for feature in declared:
+        read.indices(np.nan_to_num(X[:, feature]), f"column {feature} of X", 0, CODES // 2)
+    for at, tree in enumerate(trees):
+        listed = np.isin(np.arange(len(tree.left)), list(tree.categories or ()))
+        if (wrong := np.flatnonzero(listed != np.isin(tree.feature, declared))).size:
+            raise ValueError(
+                f"trees[{at}], node {wrong[0]}: a node must have categories if its feature is "
+                "listed in categorical, and only then"
+            )
+    return list(declared)
+
+
+def _recorded(
+    records: list[dict[str, Any]], trees: list[FittedTree], key: str
+) -> list[Floats] | None:
+    if not any(key in record for record in records):
+        return None
+    return [
+        read.vector(
+            record.get(key, [None] * len(tree.left)),
+            f"trees[{at}].{key}",
+            len(tree.left),
+            missing=True,
+        )
+        for at, (record, tree) in enumerate(zip(records, trees, strict=True))
+    ]
 
 
 def _limit(entries: int, what: str) -> None:
     if entries > MOST_ENTRIES:
         raise ValueError(f"{what} is {entries:,}, over the limit of {MOST_ENTRIES:,}")
-
-
-def _profile(given: dict[str, Any], profiles: Mapping[str, Profile]) -> Profile:
-    profile = profiles[read.choice(given.get("profile", "qrf_ref"), "profile", profiles)]
-    options: dict[str, Collection[str]] = {f.name: get_args(f.type) for f in fields(Profile)}
-    changes: dict[str, Any] = {
-        key: read.choice(value, f"conventions.{key}", options[key])
-        if options[key]
-        else read.number(value, f"conventions.{key}", 0)
-        for key, value in read.record(
-            given.get("conventions", {}), "conventions", (), options
-        ).items()
-    }
-    profile = replace(profile, **changes)
-    if (profile.method, profile.combine) == ("linear", "average"):
-        raise ValueError('conventions.method "linear" needs conventions.combine "pooled"')
-    return profile
-
-
-def _settings(entry: Any) -> Settings:
-    values: dict[str, Any] = {}
-    known = {field.name: field.type for field in fields(Settings)}
-    for key, value in read.record(entry, "settings", (), known).items():
-        name = f"settings.{key}"
-        if known[key] is bool:
-            values[key] = read.flag(value, name)
-        elif known[key] is float:
-            values[key] = read.number(value, name, 0)
-        else:
-            values[key] = read.whole(value, name, 0 if key == "max_depth" else 1)
-    return Settings(**values)
 
 
 def _sample_weight(given: dict[str, Any], n_rows: int) -> Floats:
@@ -148,11 +215,11 @@ def _sample_weight(given: dict[str, Any], n_rows: int) -> Floats:
 
 
 def _reasons(entry: Any) -> dict[str, str]:
-    reasons = read.record(entry, "not_checked", (), STAGES[1:])
-    return {stage: read.text(why, f"not_checked.{stage}") for stage, why in reasons.items()}
+    given = read.record(entry, "not_checked", (), NAMES[1:])
+    return {stage: read.text(why, f"not_checked.{stage}") for stage, why in given.items()}
 
 
-def _trees(records: list[dict[str, Any]], n_features: int) -> list[Tree]:
+def _trees(records: list[dict[str, Any]], n_features: int) -> list[FittedTree]:
     trees = [_tree(record, f"trees[{at}]", n_features) for at, record in enumerate(records)]
     _limit(sum(len(tree.left) for tree in trees) * n_features, "nodes of trees × columns of X")
     try:
@@ -165,23 +232,45 @@ def _trees(records: list[dict[str, Any]], n_features: int) -> list[Tree]:
     return trees
 
 
-def _tree(record: dict[str, Any], name: str, n_features: int) -> Tree:
+def _tree(record: dict[str, Any], name: str, n_features: int) -> FittedTree:
     size = len(read.vector(record["left"], f"{name}.left"))
 
     def column(key: str, missing: bool = False) -> Floats:
         return read.vector(record[key], f"{name}.{key}", size, missing)
 
-    return Tree(
+    sets = read.items(record.get("categories", [None] * size))
+    sides = [read.single(side) in (True, 1) for side in read.items(record.get("missing_left", []))]
+    if len(sets) != size or ("missing_left" in record and len(sides) != size):
+        raise ValueError(
+            f"{name}.categories and .missing_left need an entry for each of {size} nodes"
+        )
+    if any(
+        read.single(side) not in (True, False, *read.MISSING)
+        for side in read.items(record.get("missing_left", []))
+    ):
+        raise ValueError(f"{name}.missing_left must hold true or false")
+    return FittedTree(
         feature=read.indices(column("feature"), f"{name}.feature", -1, n_features),
         threshold=column("threshold", missing=True),
         left=read.indices(column("left"), f"{name}.left", -1, size),
         right=read.indices(column("right"), f"{name}.right", -1, size),
         value=column("value", missing=True),
+        missing_left=np.array(sides) if sides else None,
+        categories={
+            node: read.indices(
+                read.vector(codes, f"{name}.categories[{node}]"),
+                f"{name}.categories[{node}]",
+                0,
+                CODES // 2,
+            )
+            for node, codes in enumerate(sets)
+            if codes not in (None, [], {})
+        },
     )
 
 
 def _members(
-    records: list[dict[str, Any]], trees: list[Tree], y: Floats
+    records: list[dict[str, Any]], trees: list[FittedTree], y: Floats
 ) -> list[StoredMembers] | None:
     if not any("members" in record for record in records):
         return None
@@ -205,7 +294,9 @@ def _tree_members(entry: Any, name: str, n_nodes: int, y: Floats) -> StoredMembe
     return StoredMembers(node, y[row], columns.get("weight"), row)
 
 
-def _answers(entry: Any, trees: list[Tree], n_rows: int, queries: Floats) -> Answers:
+def _answers(
+    entry: Any, trees: list[FittedTree], n_rows: int, queries: Floats, importance: str
+) -> Answers:
     given = read.record(entry, "answers", (), [field.name for field in fields(Answers)])
     values: dict[str, Any] = {}
     if "levels" in given:
@@ -236,6 +327,8 @@ def _answers(entry: Any, trees: list[Tree], n_rows: int, queries: Floats) -> Ans
         read.indices(leaves, f"answers.leaves[{at}]", 0, len(trees[at].left))
     if "staged" in values:
         values["staged"] = dict(enumerate(values["staged"], 1))
+    if "importances" in values:
+        values["importances"] = {importance: values["importances"]}
     return Answers(**values)
 
 

@@ -1,14 +1,17 @@
 """The result of an audit: what happened at each stage, as text and as JSON."""
 
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.kinds import plain
-from qrf_conformance.core.text import printable
+from qrf_conformance.core.text import counted, printable
 
 REPORT_VERSION = 1
 ROWS_SHOWN = 20
+EXIT_STATUS = {"passed": 0, "failed": 1, "partial": 2}
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,11 @@ class Stage:
     feature: int | None = None
     expected: Any = None
     actual: Any = None
+    waived: bool = False
 
     @classmethod
     def failed(cls, name: str, fault: Fault) -> "Stage":
-        where = {key: fault.where.get(key) for key in ("tree", "node", "feature")}
+        where: dict[str, Any] = {key: fault.where.get(key) for key in ("tree", "node", "feature")}
         return cls(
             name,
             "failed",
@@ -61,15 +65,30 @@ class Report:
         return next((stage for stage in self.stages if stage.status == "failed"), None)
 
     @property
-    def checked(self) -> bool:
-        """Whether there is a verdict. Well-formed trees alone do not make one."""
+    def gaps(self) -> list[Stage]:
+        """The stages that were neither judged nor waived."""
+        return [each for each in self.stages if each.status == "not checked" and not each.waived]
+
+    @property
+    def verdict(self) -> Literal["passed", "partial", "failed"]:
+        """Well-formed trees alone are no pass, whatever is waived."""
+        if self.failure:
+            return "failed"
         passed = {stage.name for stage in self.stages if stage.status == "passed"}
-        return self.failure is not None or bool(passed - {"structure"})
+        return "passed" if passed - {"structure", "settings"} and not self.gaps else "partial"
 
     @property
     def ok(self) -> bool:
-        """Something was checked, and nothing failed."""
-        return self.checked and self.failure is None
+        """Everything was judged or waived, and nothing failed."""
+        return self.verdict == "passed"
+
+    def waiving(self, names: Collection[str]) -> "Report":
+        """The report with these gaps accepted. A failure cannot be waived."""
+        stages = [
+            replace(each, waived=each.status == "not checked" and each.name in names)
+            for each in self.stages
+        ]
+        return replace(self, stages=stages)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -79,20 +98,41 @@ class Report:
 
     def __repr__(self) -> str:
         lines = [f"Audit of {self.library}"]
-        lines += [f"  {stage.name:<22}{stage.status:<13}{stage.detail}" for stage in self.stages]
+        if self.verdict == "partial":
+            lines += self._what_was_not_judged()
+        for stage in self.stages:
+            told = self.verdict == "partial" and stage in self.gaps
+            status = "waived" if stage.waived else stage.status
+            lines.append(f"  {stage.name:<22}{status:<13}{'' if told else stage.detail}")
+        passed = counted(sum(stage.status == "passed" for stage in self.stages), "stage")
+        waived = ", ".join(stage.name for stage in self.stages if stage.waived)
         if first := self.failure:
             lines.append(f"FAILED at {first.name} ({first.clause}): {first.detail}")
             facts = {"where": first.place or None, "expected": first.expected}
             facts["actual"] = first.actual
             lines += [f"  {key:<10}{fact}" for key, fact in facts.items() if fact is not None]
         elif self.ok:
-            passed = sum(stage.status == "passed" for stage in self.stages)
-            lines.append(f"OK: {passed} stages passed, {len(self.stages) - passed} not checked")
+            lines.append(
+                f"OK: {passed} passed"
+                + (f"; waived, and so not judged: {waived}" if waived else "")
+            )
         else:
-            lines.append("NO VERDICT: nothing could be checked")
+            lines.append(
+                f"PARTIAL: {passed} passed, {len(self.gaps)} not judged. This is not a pass."
+            )
         if self.advice:
             lines.append(self.advice)
         return "\n".join(printable(line).rstrip() for line in lines)
+
+    def _what_was_not_judged(self) -> list[str]:
+        names: dict[str, list[str]] = {}
+        for stage in self.gaps:
+            names.setdefault(stage.detail, []).append(stage.name)
+        lines = [f"NOT JUDGED: {', '.join(stages)}: {why}" for why, stages in names.items()]
+        if len(self.gaps) in range(1, len(self.stages)):
+            gaps = [stage.name for stage in self.gaps]
+            lines.append(f"To accept that, give waive={gaps}, or --waive {shlex.join(gaps)}")
+        return lines or ["NOT JUDGED: anything beyond the form of the trees"]
 
     def as_json(self) -> dict[str, Any]:
         """The report as plain data."""
@@ -100,6 +140,7 @@ class Report:
             "format": "qrf-audit-report",
             "version": REPORT_VERSION,
             "library": self.library,
+            "verdict": self.verdict,
             "ok": self.ok,
             "first_failure": self.failure.name if self.failure else None,
             "advice": self.advice,

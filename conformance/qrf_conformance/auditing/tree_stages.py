@@ -1,222 +1,208 @@
-"""The stages that judge the trees themselves. Each returns a note of what it covered."""
-
-from copy import copy
-from dataclasses import replace
-from functools import partial
-from typing import Any
+"""The stages that judge how the trees were grown, a batch of them at a time."""
 
 import numpy as np
 
-from qrf_conformance.auditing.bundle import Live
-from qrf_conformance.auditing.probes import Probes, all_probes
-from qrf_conformance.auditing.subject import Subject, judge_convention
-from qrf_conformance.core.arrays import Floats
-from qrf_conformance.core.assertions import numbers_of
+from qrf_conformance.auditing.batches import Batch
+from qrf_conformance.auditing.bundle import BINS, ROWS
+from qrf_conformance.core.arrays import Flags, Floats, reals, scaled
 from qrf_conformance.core.faults import Fault, NotChecked
-from qrf_conformance.core.trees import Routing, descend
 from qrf_conformance.judges import cuts
-from qrf_conformance.judges.bagging import assert_bags
-from qrf_conformance.judges.boosting import assert_start
+from qrf_conformance.judges.criteria import Gains
 from qrf_conformance.judges.growth import Growth
-from qrf_conformance.judges.randomness import assert_uniform_draws
-from qrf_conformance.judges.trees import assert_routing
+from qrf_conformance.judges.losses import nearest
 
-ROUTINGS = {
-    f"x {comparison} threshold on {features} features": Routing(comparison, features)
-    for features in ("float64", "float32")
-    for comparison in ("<=", "<")
-}
-IMPORTANCES = {
-    "shares of the total drop in SSE": "total",
-    "shares found tree by tree, then averaged": "per_tree",
-    "shares of the total gain with the L2 penalty": "penalised",
-}
 STORED_WEIGHT_ERROR = 2e-5  # libraries store these as float32, or as text of six digits
-STORED_GAIN_ACCURACY = 1e-6  # LightGBM sums gains that it has written with six digits
-BINNED_ROWS = 200_000  # beyond this, libraries find their bins on a sample
+
+# Where only the allowance for rounding excuses an error this large, the stage could not fail.
+MATERIAL_GAIN, MATERIAL_SSE = 1e-2, 1e-5  # shares of the cut's gain, and of its tree's SSE
+MATERIAL_VALUE = 1e-2  # share of the spread of the tree's targets
+TOO_WIDE = (
+    "at tree {tree}, node {node}, rounding on this data can explain a large error, and there is "
+    "one. Subtract the mean of y and refit, or give strict=True"
+)
+
+# A feature that is drawn as often as the others reaches this much evidence with chance under 1e-7.
+NEGLECT, STAKE = 16.0, 0.9
 
 
-def routing(subject: Subject) -> str:
-    model, covered = subject.bundle.model, []
-    if isinstance(model, Live):
-        for probes in all_probes(subject.growth, subject.profile):
-            _assert_probes(subject, model, probes)
-        count = np.count_nonzero(subject.growth.inner & (subject.growth.size > 0))
-        covered.append(f"on and beside {count:,} thresholds")
-    queries, answers = subject.recorded
-    if answers.leaves is not None:
-        _assert_leaves(subject, answers.leaves, subject.bundle.trees, queries)
-        covered.append(f"{len(queries):,} queries")
-    if not covered:
-        raise NotChecked("no leaves were given")
-    return "; ".join(covered)
-
-
-def _assert_leaves(subject: Subject, leaves: Any, trees: Any, X: Floats) -> None:
-    judge_convention(partial(assert_routing, leaves, trees, X), subject.profile.routing, ROUTINGS)
-
-
-def _assert_probes(subject: Subject, model: Live, probes: Probes) -> None:
-    nodes, summary, rule = subject.nodes, subject.growth.summary, subject.profile.routing
-    rows, node = probes
-    seen, index, tree = rule.read(rows), np.arange(len(node)), nodes.tree[node]
-    # A value between those of two rows that reach a node reaches it too, which saves the walk.
-    moved = seen[index, nodes.feature[node]]
-    between = np.isfinite(summary.above[node] - summary.below[node])
-    between &= (summary.below[node] <= moved) & (moved <= summary.above[node])
-    start = np.where(between, node, nodes.roots[tree])
-    expected = descend(nodes, seen, start, index, rule) - nodes.roots[tree]
-    for part in np.split(index, np.flatnonzero(np.diff(tree)) + 1):
-        at = int(tree[part[0]])
-        leaves = numbers_of(model.route(at, rows[part]), part.shape, "the leaf", "CART-routing")
-        if (leaves == expected[part]).all():
-            continue
-        try:
-            _assert_leaves(subject, [leaves], [subject.bundle.trees[at]], rows[part])
-        except Fault as fault:
-            wrong = part[fault.where["rows"][0]]
-            probe = f"x[{nodes.feature[node[wrong]]}] = {rows[wrong, nodes.feature[node[wrong]]]}"
-            fault.message = f"with {probe} at threshold {nodes.threshold[node[wrong]]}, " + (
-                fault.message
-            )
-            source = int(subject.growth.rows[subject.growth.start[node[wrong]]])
-            fault.where = {**nodes.place(node[wrong]), "rows": [source]}
-            raise
-
-
-def bags(subject: Subject) -> str:
-    bundle, settings = subject.bundle, subject.bundle.settings
-    counts = assert_bags(
-        bundle.bags,
-        subject.n_trees,
-        len(bundle.y),
-        size=settings.bag_size,
-        sample_weight=bundle.sample_weight,
-        replace=settings.replace,
-    )
-    if settings.bag_size is None:
-        return "counts only: no bag_size was given"
-    if bundle.kind == "booster":
-        return "counts and size"
-    chances = bundle.sample_weight[bundle.sample_weight > 0]
-    uniform = subject.profile.sample_weight == "multiplies" or np.ptp(chances) == 0
-    drawn = np.count_nonzero(counts[0])
-    if settings.replace and uniform:
-        assert_uniform_draws(counts, bundle.sample_weight)
-        return "counts, size and fair draws"
-    if subject.n_trees > 1 and (counts == counts[0]).all() and 20 <= drawn <= len(chances) - 20:
-        raise Fault("BAG-draws", "every tree has the same bag")
-    return "counts and size"
-
-
-def boosting_start(subject: Subject) -> None:
-    bundle = subject.bundle
-    assert_start(
-        (bundle.base, bundle.trees),
-        subject.y,
-        sample_weight=bundle.sample_weight,
-        rules=subject.rules,
-    )
-
-
-def node_weights(subject: Subject) -> None:
-    """Stored weights show a moved threshold at its own node, even where bins hide the search."""
-    growth, nodes = subject.growth, subject.nodes
-    stored = np.concatenate(subject.bundle.node_weights or [])
-    routed = np.ldexp(growth.summary.weight, growth.summary.weight_exponent.astype(np.int32))
-    slack = STORED_WEIGHT_ERROR * routed + growth.floor_slack * routed[nodes.roots[nodes.tree]]
-    node = growth.first(~(np.abs(stored - routed) <= slack))
-    if node is not None:
-        parent = int(growth.parent[node])
-        message = f"the rows that this cut sends to node {nodes.place(node)['node']}"
-        if parent == node:
-            message = "the tree's rows"
-        raise growth.fault(
-            parent,
-            "CART-sample-weight" if parent == node else "CART-threshold",
-            f"{message} do not have the weight that the model recorded",
-            expected=float(routed[node]),
-            actual=float(stored[node]),
+def _withhold(batch: Batch, excused: Flags) -> None:
+    if (node := batch.growth.first(excused)) is not None:
+        place = batch.growth.nodes.place(node)
+        raise NotChecked(
+            TOO_WIDE.format(tree=place["tree"] + batch.trees.start, node=place["node"])
         )
 
 
-def _under(growth: Growth, **rules: Any) -> Growth:
-    """The same measurements, to be judged under rules that they do not depend on."""
-    growth = copy(growth)
-    growth.rules = replace(growth.rules, **rules)
-    return growth
+def _material(batch: Batch) -> Floats:
+    """The least shortfall in merit that matters at each node."""
+    gains, root = batch.growth.gains, batch.growth.root
+    whole = scaled(gains.sse[root] ** (gains.degree / 2), gains.exponent[root] - gains.exponent)
+    floor = scaled(batch.subject.gain_floor, -gains.exponent)
+    return reals(MATERIAL_GAIN * np.abs(gains.own - gains.penalty) + MATERIAL_SSE * whole + floor)
 
 
-def legal_cuts(subject: Subject) -> None:
-    growth = subject.growth
-    cuts.assert_legal_cuts(growth)
-    if subject.profile.min_gain == "prunes":  # a weak cut stays if a strong one lies below it
-        growth = _under(growth, min_gain=0.0)
-    cuts.assert_limits(growth)
+def node_weights(batch: Batch) -> None:
+    """What the model recorded shows a moved threshold at its own node."""
+    growth, bundle = batch.growth, batch.subject.bundle
+    weight = growth.totals[0]
+    slack = STORED_WEIGHT_ERROR * weight + growth.floor_slack * weight[growth.root]
+    for stored, routed, tolerance, what in (
+        (bundle.node_counts, reals(growth.size), 0.0, "are not as many as"),
+        (bundle.node_weights, weight, slack, "do not have the weight that"),
+    ):
+        recorded = routed if stored is None else np.concatenate(stored[batch.trees])
+        if (node := growth.first(np.abs(recorded - routed) > tolerance)) is not None:
+            parent, child = int(growth.parent[node]), growth.nodes.place(node)["node"]
+            rows = (
+                "the tree's rows"
+                if parent == node
+                else f"the rows that this cut sends to node {child}"
+            )
+            raise growth.fault(
+                parent,
+                "CART-sample-weight" if parent == node else "CART-threshold",
+                f"{rows} {what} the model recorded",
+                expected=float(routed[node]),
+                actual=float(recorded[node]),
+            )
 
 
-def thresholds(subject: Subject) -> str:
-    if subject.profile.threshold == "midpoint":
-        cuts.assert_midpoints(subject.growth)
-        return "midpoints"
-    if len(subject.y) > BINNED_ROWS:
-        raise NotChecked("the bins come from a sample of the rows")
-    _assert_bin_edges(subject)
-    return "bin edges"
+def legal_cuts(batch: Batch) -> None:
+    cuts.assert_legal_cuts(batch.growth)
+    cuts.assert_limits(batch.growth)
 
 
-def _assert_bin_edges(subject: Subject) -> None:
-    """Each threshold is a value of its feature, or midway between two neighbouring values."""
-    growth, nodes = subject.growth, subject.nodes
-    wrong = np.zeros(len(nodes.tree), dtype=bool)
-    for feature in np.unique(nodes.feature[growth.inner]):
-        column, here = growth.X[:, feature], nodes.feature == feature
-        columns = np.unique(column), np.unique(column[subject.row_weight > 0])
-        middles = [values[:-1] / 2 + values[1:] / 2 for values in columns]
-        edges = np.sort(np.concatenate([[-np.inf, 0.0, np.inf], columns[0], *middles]))
-        threshold = nodes.threshold[here]
-        above = np.searchsorted(edges, threshold)
+def thresholds(batch: Batch) -> None:
+    subject, growth = batch.subject, batch.growth
+    if subject.profile.threshold != "bin_edge":
+        subject.require(ROWS)
+        cuts.assert_midpoints(growth)
+        return
+    subject.require(BINS)
+    nodes, wrong = growth.nodes, np.zeros(len(growth.size), bool)
+    numeric = np.where(nodes.by_category, -1, nodes.feature)
+    for feature in np.unique(numeric[numeric >= 0]):
+        edges = np.concatenate([[-np.inf], np.asarray(subject.columns.edges[feature]), [np.inf]])
+        threshold = nodes.threshold[here := numeric == feature]
+        above = edges.searchsorted(threshold)
         distance = np.minimum(edges[above] - threshold, threshold - edges[above - 1])
-        values = np.concatenate([columns[0][:1], columns[0], columns[0][-1:]])
-        place = np.searchsorted(columns[0], threshold)
-        size = np.maximum(np.abs(values[place]), np.abs(values[place + 1]))
-        wrong[here] = distance > 8 * np.spacing(size) + subject.profile.zero_band
+        wrong[here] = distance > 4 * subject.arithmetic().roundoff * np.abs(threshold)
+    if wrong.any():  # a cut that parts missing values from all others may have any threshold
+        wrong &= np.isfinite(growth.sides).all(axis=0)
     if (node := growth.first(wrong)) is not None:
-        message = "the threshold is no value of its feature, nor midway between two neighbours"
-        raise growth.fault(node, "CART-threshold", message, actual=float(nodes.threshold[node]))
+        message = "the threshold is not the edge of a bin"
+        raise growth.fault(node, "HIST-cuts", message, actual=float(nodes.threshold[node]))
 
 
-def best_cuts(subject: Subject) -> str:
-    cuts.assert_optimal_cuts(subject.growth)
-    return f"{np.count_nonzero(subject.growth.inner):,} cuts"
+def best_cuts(batch: Batch) -> None:
+    cuts.assert_optimal_cuts(batch.growth)
+    batch.subject.require(BINS)
+    _withhold(batch, cuts.beaten(batch.growth, _material(batch)))
 
 
-def stopping(subject: Subject) -> None:
-    growth = subject.growth
-    best = np.sort(growth.scan.best, axis=1)
-    # The best gain on offer under the unluckiest draw of features.
-    gain = best[:, : subject.rules.features_drawn][:, -1] - growth.summary.penalty
-    at_stake = gain if subject.profile.zero_gain == "stops" else growth.summary.sse
-    doubt = cuts.gain_tolerance(growth)
-    negligible = cuts.in_gain_units(growth, at_stake - doubt) < subject.gain_floor
-    # A gain of zero may have been rounded to a loss.
-    cuts.assert_stopping(growth, excused=not subject.strict and negligible | (gain <= doubt))
+def feature_draws(batch: Batch) -> None:
+    """No feature is passed over more often than the draws explain (CART-feature-sampling).
+
+    At each node, bet that the best feature will be passed over, at the odds that fair draws give.
+    A fair grower cannot make such bets pay, however its nodes depend on each other.
+    """
+    growth, scan, neglect = batch.growth, batch.growth.scan, batch.subject.neglect
+    drawn = growth.rules.features_drawn or growth.X.shape[1]
+    fresh = growth.inner & ((growth.depth == 0) | (growth.rules.draws == "node"))
+    best = np.flatnonzero(fresh[scan.node] & (scan.merit == scan.greatest[scan.node]))
+    node, first = np.unique(scan.node[best], return_index=True)
+    feature, chance = scan.feature[best[first]], drawn / (drawn + scan.undrawn[node])
+    odds = 1 / (1 - np.minimum(chance * scan.beats[best[first]], 0.999))
+    payoff = 1 - STAKE + STAKE * odds * (growth.nodes.feature[node] != feature)
+    neglect += np.bincount(feature, np.log(payoff), len(neglect))
+    if neglect.max() > NEGLECT + np.log(len(neglect)):
+        message = (
+            "this feature was the best, and was passed over, more often than chance can explain"
+        )
+        raise Fault("CART-feature-sampling", message, feature=int(neglect.argmax()))
 
 
-def leaf_values(subject: Subject) -> str:
-    clause = "BST-leaf-value" if subject.bundle.kind == "booster" else "CART-leaf-value"
-    cuts.assert_leaf_values(subject.growth, clause)
-    return f"{np.count_nonzero(~subject.growth.inner):,} leaves"
+def stopping(batch: Batch) -> None:
+    growth, subject = batch.growth, batch.subject
+    gains, floor, excused = growth.gains, None, np.zeros_like(growth.inner)
+    if not subject.strict:  # a gain of zero may have been rounded to a loss
+        floor = gains.as_merit(subject.gain_floor if subject.profile.zero_gain == "stops" else 0.0)
+        sse = scaled(gains.sse, 2 * growth.summary.target_exponent + growth.summary.weight_exponent)
+        excused = sse < subject.gain_floor
+    cuts.assert_stopping(growth, floor, excused)
+    subject.require(BINS)
+    _withhold(batch, cuts.stopped_early(growth, _material(batch), gains.penalty) & ~excused)
 
 
-def importance(subject: Subject) -> None:
-    def judge(convention: str) -> None:
-        growth = subject.growth
-        if convention != "penalised" and subject.rules.l2_regularization:
-            growth = subject.measured(replace(subject.rules, l2_regularization=0.0))
-        if subject.profile.gradients == "float32":
-            growth = _under(growth, accuracy=max(STORED_GAIN_ACCURACY, growth.rules.accuracy))
-        answer = subject.recorded.answers.importances
-        cuts.assert_importance(answer, growth, per_tree=convention == "per_tree")
+def leaf_values(batch: Batch) -> None:
+    subject, growth = batch.subject, batch.filling
+    if ROWS in subject.bundle.not_checked:
+        _assert_within_reach(batch)
+        subject.require(ROWS)
+    rate, spread = growth.per_node(growth.rules.learning_rate), _spread(growth)
+    if subject.settings.loss.refits:
+        _assert_refitted(batch)
+        return
+    clause = growth.gains.clause if subject.settings.criterion is not Gains else None
+    error = cuts.assert_leaf_values(
+        growth, clause or ("BST-leaf-value" if subject.boosted else "CART-leaf-value")
+    )
+    _withhold(
+        batch,
+        error
+        > MATERIAL_VALUE * rate * spread
+        + 2.0**-40 * np.abs(growth.nodes.value)
+        + _resolution(batch),
+    )
 
-    judge_convention(judge, subject.profile.importance, IMPORTANCES)
+
+def _spread(growth: Growth) -> Floats:
+    summary = growth.summary
+    return scaled(np.sqrt(summary.sse / summary.weight), summary.target_exponent)[growth.root]
+
+
+def _resolution(batch: Batch) -> float:
+    """An error that is negligible beside the spread of y itself."""
+    y = batch.subject.y
+    return float(1e-4 * np.std(y) if np.ptp(y) else np.inf)
+
+
+def _residuals(batch: Batch) -> Floats:
+    return batch.filling.entries(batch.subject.y - (0.0 if batch.fitted is None else batch.fitted))
+
+
+def _assert_refitted(batch: Batch) -> None:
+    """Each leaf holds a constant of least loss for its residuals (LOSS-leaf-value)."""
+    growth, subject = batch.filling, batch.subject
+    residuals, drift = _residuals(batch), growth.entries(batch.drift)
+    weights = growth.entries(subject.row_weight) * growth.copies
+    rate, value = growth.per_node(growth.rules.learning_rate), growth.nodes.value
+    u = 8 * (subject.accuracy + subject.standard.roundoff)
+    for leaf in np.flatnonzero(~growth.inner & (growth.summary.weight > 0)).tolist():
+        run, loss = growth.run(leaf), batch.losses[growth.nodes.tree[leaf]]
+        right = rate[leaf] * nearest(
+            loss.best(residuals[run], weights[run]), value[leaf] / rate[leaf]
+        )
+        error = (u + growth.size[leaf] * 2.0**-52) * np.abs(residuals[run]).max() + drift[run].max()
+        if abs(value[leaf] - right) > rate[leaf] * error + 2.0**-52 * abs(batch.folded_start):
+            message = "the leaf's value is not a constant of least loss for its rows"
+            found = {"expected": float(right), "actual": float(value[leaf])}
+            raise growth.fault(leaf, "LOSS-leaf-value", message, **found)
+
+
+def _assert_within_reach(batch: Batch) -> None:
+    """Whichever rows were drawn, a leaf's value is among the targets that reach it, or nearer 0."""
+    growth, subject = batch.filling, batch.subject
+    if subject.settings.monotone:
+        return
+    targets = _residuals(batch) if subject.settings.loss.refits else growth.target
+    ends = np.zeros((2, len(growth.size)))
+    np.minimum.at(ends[0], growth.leaf, targets)
+    np.maximum.at(ends[1], growth.leaf, targets)
+    value = growth.nodes.value / growth.per_node(growth.rules.learning_rate)
+    outside = np.abs(value - value.clip(*ends)) > 2 * cuts.value_tolerance(growth) + 1e-6 * np.abs(
+        value
+    )
+    if (node := growth.first(~growth.inner & outside)) is not None:
+        message = "the leaf's value is beyond every target that reaches it"
+        raise growth.fault(node, "CART-leaf-value", message, actual=float(growth.nodes.value[node]))

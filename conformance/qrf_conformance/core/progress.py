@@ -2,14 +2,16 @@
 
 import shutil
 import sys
+import time
 from typing import Self
 
 
 class Progress:
     """Call `show` as each of `total` steps begins. Leaving the context wipes the line."""
 
-    def __init__(self, total: int) -> None:
-        self._total, self._step = total, 0
+    def __init__(self, total: int, patience: float = 0.0) -> None:
+        """Nothing is shown for the first `patience` seconds."""
+        self._total, self._step, self._quiet_until = total, 0, time.monotonic() + patience
 
     def __enter__(self) -> Self:
         return self
@@ -22,6 +24,6 @@ class Progress:
         self._draw(f"[{self._step}/{self._total}] {label}")
 
     def _draw(self, text: str) -> None:
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and time.monotonic() >= self._quiet_until:
             width = shutil.get_terminal_size().columns - 1
             print(text[:width].ljust(width), end="\r", file=sys.stderr, flush=True)

@@ -22,6 +22,7 @@ from qrf_conformance.core.kinds import (
 )
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.tables import Sparse
 from qrf_conformance.core.trees import SPEC_ROUTING, Routing, tree_predictions
 from qrf_conformance.exact.trees import count_of
 
@@ -69,7 +70,7 @@ def _assert_mean(
 def assert_forest_mean(
     answer: Any,
     trees: Sequence[Any],
-    X: ArrayLike,
+    X: ArrayLike | Sparse,
     standard: Standard = CORE,
     *,
     routing: Routing = SPEC_ROUTING,
@@ -82,7 +83,7 @@ def assert_forest_mean(
 def assert_out_of_bag_mean(
     answer: Any,
     trees: Sequence[Any],
-    X: ArrayLike,
+    X: ArrayLike | Sparse,
     bags: ArrayLike,
     standard: Standard = CORE,
     *,

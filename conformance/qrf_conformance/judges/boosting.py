@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of, trees_of
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.kinds import (
@@ -19,9 +19,11 @@ from qrf_conformance.core.kinds import (
 )
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.tables import Sparse
 from qrf_conformance.core.trees import SPEC_ROUTING, Routing, tree_predictions
 from qrf_conformance.judges.cuts import assert_growth, assert_leaf_values
 from qrf_conformance.judges.growth import SPEC_RULES, Growth, Rules
+from qrf_conformance.judges.losses import LINKS, Loss, nearest
 
 
 def _parts(booster: Any) -> tuple[float, list[Any]]:
@@ -29,8 +31,10 @@ def _parts(booster: Any) -> tuple[float, list[Any]]:
     return float(numbers_of(base, (), "base", "BST-start")), trees_of(trees, "BST-staged")
 
 
-def _stages(booster: Any, X: ArrayLike, routing: Routing, u: float) -> tuple[Floats, Floats]:
-    """Predictions after 0, 1, ... rounds, and how far rounding may move each."""
+def _stages(
+    booster: Any, X: ArrayLike | Sparse, routing: Routing, u: float
+) -> tuple[Floats, Floats]:
+    """The sums after 0, 1, ... rounds, and how far rounding may move each."""
     base, trees = _parts(booster)
     steps = tree_predictions(trees, X, routing)
     terms = np.concatenate([np.full((1, steps.shape[1]), base), steps])
@@ -38,21 +42,26 @@ def _stages(booster: Any, X: ArrayLike, routing: Routing, u: float) -> tuple[Flo
     return terms.cumsum(axis=0), 2 * additions * (u * np.abs(terms)).cumsum(axis=0)
 
 
+def staged_predictions(
+    booster: Any, X: ArrayLike | Sparse, standard: Standard, routing: Routing, link: str
+) -> tuple[Floats, Floats]:
+    """The predictions after 0, 1, ... rounds, through a link, and how far each may be off."""
+    sums, error = _stages(booster, X, routing, standard.roundoff)
+    expected, high = (LINKS[link].to_prediction(each) for each in (sums, sums + error))
+    return expected, np.abs(high - expected) + 4 * standard.roundoff * np.abs(expected)
+
+
 def assert_start(
-    booster: Any,
-    y: ArrayLike,
-    *,
-    sample_weight: ArrayLike | None = None,
-    rules: Rules = SPEC_RULES,
-    standard: Standard = CORE,
+    base: float, y: Floats, weights: Floats, standard: Standard, loss: Loss, accuracy: float = 0.0
 ) -> None:
-    """The booster starts from the weighted mean of the targets (BST-start)."""
-    targets = np.asarray(y, dtype=np.float64)
-    weight = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight, float)
-    targets, weight = targets[weight > 0], weight[weight > 0] / weight.max()
-    expected = (weight / weight.sum() * targets).sum()
-    error = 2 * (len(targets) + 4) * standard.roundoff + 4 * rules.accuracy
-    assert_near(_parts(booster)[0], expected, error * np.abs(targets).max(), "base", "BST-start")
+    """The booster starts from the constant of least loss (BST-start, LOSS-start)."""
+    y, weights, link = y[weights > 0], weights[weights > 0], LINKS[loss.link]
+    start = float(link.to_prediction(base))
+    error = (2 * (len(y) + 4) * standard.roundoff + 4 * accuracy) * np.abs(y).max()
+    if loss.link != "identity":
+        error += 4 * (standard.roundoff + accuracy) * abs(start * base)
+    clause = "BST-start" if loss == Loss() else "LOSS-start"
+    assert_near(start, nearest(loss.start(y, weights), start), error, "base", clause)
 
 
 def boosting_growth(
@@ -80,7 +89,7 @@ def boosting_growth(
         sample_weight=sample_weight,
         rules=rules,
         standard=standard,
-        target_noise=np.where(used, error[:-1], 0.0).max(axis=1),
+        target_noise=np.where(used, error[:-1], 0.0).max(axis=1, keepdims=True),
     )
 
 
@@ -111,11 +120,12 @@ def assert_boost(
 ) -> None:
     """Judge `boost`: its start, its number of rounds, and every node of every round."""
     trees_of(_parts(answer)[1], "BST-residuals", n_estimators)
-    assert_start(answer, y, sample_weight=sample_weight, standard=standard)
+    weights = np.ones(np.size(y)) if sample_weight is None else reals(sample_weight)
+    assert_start(_parts(answer)[0], reals(y), weights, standard, Loss())
     rules = Rules(max_depth, min_samples_leaf, None, l2_regularization, learning_rate)
     base, trees = _parts(answer)
 
-    def first_fault(rounds: int, stage: Callable[[Growth, str], None]) -> Fault | None:
+    def first_fault(rounds: int, stage: Callable[[Growth, str], object]) -> Fault | None:
         booster = base, trees[:rounds]
         try:
             growth = boosting_growth(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.core.arrays import scaled
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of, trees_of
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.kinds import (
@@ -28,7 +29,11 @@ from qrf_conformance.core.trees import SPEC_ROUTING
 from qrf_conformance.exact.trees import count_of
 from qrf_conformance.judges import cuts
 from qrf_conformance.judges.bagging import assert_bags
-from qrf_conformance.judges.growth import Growth, Rules, running_sides
+from qrf_conformance.judges.criteria import running_sides
+from qrf_conformance.judges.growth import Growth, Rules
+from qrf_conformance.judges.importance import Credits, assert_importance
+from qrf_conformance.judges.lines import sorted_lines
+from qrf_conformance.judges.scan import merits
 
 SPLIT = ("feature", "threshold", "gain", "left_value", "right_value")
 LEAF = ([-1], [0.0], [-1], [-1], [0.0])
@@ -37,8 +42,7 @@ GROWING = {**CUTTING, "max_depth": INTEGER, "max_features": COUNT_OR_FRACTION, "
 
 def _assert_gains(answer: Any, growth: Growth, separation: ArrayLike) -> None:
     """Gains of cuts at the root. One too large for the port's floats may be infinite."""
-    summary = growth.summary
-    exponent = int(2 * summary.target_exponent[0] + summary.weight_exponent[0])
+    exponent = int(growth.gains.exponent[0])
     limits = np.finfo(growth.standard.precision)
     with np.errstate(all="ignore"):
         expected = np.ldexp(separation, exponent)
@@ -67,24 +71,25 @@ def assert_cut_gains(
     threshold, gain, *means = fields_of(answer, SPLIT[1:], "CART-gain")
     rules = Rules(min_samples_leaf=min_samples_leaf)
     growth = Growth([LEAF], x, y, sample_weight=sample_weight, rules=rules, standard=standard)
-    (stack,) = growth.stacks(growth.size > 0)
-    values, separation = (part[0, 0] for part in growth.separations(stack, slice(1)))
+    (lines,) = sorted_lines(growth, np.array([0]), np.array([[0]]))
+    with np.errstate(all="ignore"):
+        separation = merits(growth, lines)[0]
+    x = growth.columns.value(np.array(0), lines.code[0])
     legal = separation > -np.inf
-    below, above = values[:-1][legal], values[1:][legal]
+    below, above = x[:-1][legal], x[1:][legal]
     threshold = numbers_of(threshold, below.shape, "the list of legal cuts", "CART-legal-cut")
     middle, tolerance = cuts.midpoints(growth, below, above)
     inside = (threshold >= below) & (threshold < above)
     assert_near(threshold, middle, tolerance * inside, "the threshold", "CART-threshold", "cut")
     _assert_gains(gain, growth, separation[legal])
 
-    order = growth.X[stack.rows[0], 0].argsort()
-    weight, target = stack.weight[0, order], stack.target[0, order]
-    for name, mean, total, moment in zip(
-        SPLIT[3:], means, running_sides(weight), running_sides(weight * target), strict=True
-    ):
-        expected = np.ldexp(moment / total, stack.target_exponent[0])[legal]
+    summary, mass = growth.summary, lines.mass[0]
+    for name, mean, side in zip(SPLIT[3:], means, running_sides(mass), strict=True):
+        expected = scaled(side.imag / side.real + summary.mean[0], summary.target_exponent[0])[
+            legal
+        ]
         # As for a leaf, core lets a side's sums be the node's minus the other side's.
-        light = 1.0 if standard.strict else (weight.sum() / total)[legal]
+        light = 1.0 if standard.strict else (summary.weight[0] / side.real)[legal]
         tolerance = cuts.value_tolerance(growth)[0] * np.asarray(light)
         assert_near(mean, expected, tolerance, name, "CART-leaf-value", "cut")
 
@@ -125,7 +130,7 @@ def assert_best_split(
         return
     cuts.assert_legal_cuts(growth)
     cuts.assert_optimal_cuts(growth)
-    _assert_gains(gain, growth, growth.summary.separation[0])
+    _assert_gains(gain, growth, growth.gains.own[0])
     cuts.assert_leaf_values(growth, exact_if_equal=False)
     cuts.assert_midpoints(growth)
     cuts.assert_canonical_ties(growth)
@@ -212,4 +217,4 @@ def assert_impurity_importance(
 ) -> None:
     """Judge `impurity_importance` of given trees."""
     growth = Growth(trees, X, y, bags=bags, sample_weight=sample_weight, standard=standard)
-    cuts.assert_importance(answer, growth)
+    assert_importance(answer, Credits.of(growth.gains), growth.X.shape[1], standard)

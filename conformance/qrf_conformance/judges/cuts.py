@@ -4,119 +4,120 @@ from typing import Any
 
 import numpy as np
 
-from qrf_conformance.core.arrays import Flags, Floats
-from qrf_conformance.core.assertions import assert_near
+from qrf_conformance.core.arrays import Flags, Floats, Indices, reals, scaled
 from qrf_conformance.core.standard import TIE
+from qrf_conformance.core.tables import values_at
 from qrf_conformance.judges.growth import Growth
+from qrf_conformance.judges.lines import Lines, sorted_lines, stacks
+from qrf_conformance.judges.scan import allowed, best_threshold, estimated_counts, merits
 
 
-def _scaled(values: Floats, exponent: Floats) -> Floats:
-    return np.asarray(np.ldexp(values, exponent.astype(np.int32)))
-
-
-@np.errstate(all="ignore")
-def in_gain_units(growth: Growth, values: Floats) -> Floats:
-    """One gain per node, from the node's own units to the data's; inf if too large."""
-    return _scaled(values, 2 * growth.summary.target_exponent + growth.summary.weight_exponent)
-
-
-def _largest(growth: Growth) -> Floats:
-    """The largest |target| in each node, in its own units."""
-    return np.maximum(-growth.summary.least, growth.summary.greatest)
-
-
-def _of(growth: Growth, values: Floats, relatives: Any) -> Floats:
-    """A figure in target units of each node's relative, brought to the node's own units."""
-    exponent = growth.summary.target_exponent
-    return _scaled(values[relatives], exponent[relatives] - exponent)
-
-
-def _noise(growth: Growth) -> Floats:
-    """How far the grower's targets may be from ours, in each node's units."""
-    own = _scaled(growth.noise, -growth.summary.target_exponent)
-    return np.asarray(own + growth.rules.accuracy * _largest(growth))
-
-
-@np.errstate(all="ignore")
-def gain_rounding(growth: Growth) -> Floats:
-    """How far rounding may move a gain at each node, in the node's units."""
-    summary, n, u = growth.summary, growth.size, growth.standard.roundoff
-    if growth.standard.strict:
-        return np.asarray(8 * (n * u + growth.rules.accuracy) * summary.sse)
-    # Core allows sums that are not centred, or centred once for the whole tree. A light side
-    # found as total − left inherits the error of the whole node's weight.
-    centre = _of(growth, summary.mean, growth.nodes.roots[growth.nodes.tree])
-    squares = summary.squares + summary.weight * centre * (centre - 2 * summary.mean)
-    squares = np.maximum(summary.squares, squares)
-    bound = np.maximum(n * squares, summary.weight * _largest(growth) ** 2)
-    return np.asarray(8 * (u * bound + growth.rules.accuracy * squares))
-
-
-@np.errstate(all="ignore")
 def gain_tolerance(growth: Growth) -> Floats:
     """The difference between two gains that a tie, rounding or noisy targets can explain."""
-    sse = growth.summary.sse
-    # √gain is the length of a projection of the targets, so noise moves it by at most `drift`.
-    drift = _noise(growth) * np.sqrt(growth.summary.weight)
-    return np.asarray(2 * TIE * sse + gain_rounding(growth) + 4 * drift * (np.sqrt(sse) + drift))
+    return growth.gains.tolerance
 
 
 @np.errstate(all="ignore")
 def value_tolerance(growth: Growth) -> Floats:
     """How far rounding may move each node's mean, in the data's units."""
     summary, parent, u = growth.summary, growth.parent, growth.standard.roundoff
-    largest = _scaled(_largest(growth), summary.target_exponent)
+    largest = scaled(summary.largest, summary.target_exponent)
     error = 2 * (growth.size[parent] + 4) * u * largest[parent]
     if not growth.standard.strict:  # the sums may be the parent's minus the sibling's
         share = summary.weight[parent] / summary.weight
-        error *= _scaled(share, summary.weight_exponent[parent] - summary.weight_exponent)
-    whole = largest[growth.nodes.roots[growth.nodes.tree]]
-    return np.asarray(error + 4 * (u + growth.rules.accuracy) * whole + growth.noise)
+        error *= scaled(share, summary.weight_exponent[parent] - summary.weight_exponent)
+    noise = scaled(growth.gains.drift / np.sqrt(summary.weight), summary.target_exponent)
+    stored = growth.rules.accuracy * largest[growth.root]
+    return reals(
+        error + 4 * (u * largest[growth.root] + np.fmin(stored, noise[growth.root]) + noise)
+    )
 
 
-def _gain(growth: Growth, node: int, separation: float) -> float:
-    return float(in_gain_units(growth, separation - growth.summary.penalty)[node])
+def _described(
+    growth: Growth, node: int, feature: int, threshold: float | None, merit: float
+) -> dict[str, Any]:
+    gain = float(growth.gains.in_data_units(np.array(merit))[node])
+    return {"feature": feature, "threshold": threshold, "gain": gain}
 
 
-def _own_cut(growth: Growth, node: int) -> dict[str, float]:
-    return {
-        "feature": int(growth.nodes.feature[node]),
-        "threshold": float(growth.nodes.threshold[node]),
-        "gain": _gain(growth, node, growth.summary.separation[node]),
-    }
+def own_cut(growth: Growth, node: int) -> dict[str, Any]:
+    nodes = growth.nodes
+    threshold = None if nodes.by_category[node] else float(nodes.threshold[node])
+    return _described(growth, node, int(nodes.feature[node]), threshold, growth.gains.own[node])
 
 
-def best_cut(growth: Growth, node: int, feature: int | None = None) -> dict[str, float]:
+def best_cut(growth: Growth, node: int, feature: int | None = None) -> dict[str, Any]:
     """A node's best cut, of one feature or of all, for a report."""
-    best = growth.scan.best[node]
+    scan, best = growth.scan, np.full(growth.X.shape[1], -np.inf)
+    best[scan.feature[scan.node == node]] = scan.merit[scan.node == node]
     feature = int(best.argmax()) if feature is None else feature
-    threshold = float(growth.scan.threshold[node, feature])
-    return {"feature": feature, "threshold": threshold, "gain": _gain(growth, node, best[feature])}
-
-
-def _drawn(growth: Growth) -> int:
-    return min(growth.rules.features_drawn or growth.X.shape[1], int(growth.X.shape[1]))
-
-
-def _gain_clause(growth: Growth, otherwise: str) -> str:
-    return "BST-gain" if growth.rules.l2_regularization else otherwise
+    return _described(growth, node, feature, best_threshold(growth, node, feature), best[feature])
 
 
 def assert_legal_cuts(growth: Growth) -> None:
-    """Each side of each cut holds a row, and as much as the leaf floor asks (CART-legal-cut)."""
-    rules, nodes, count = growth.rules, growth.nodes, growth.summary.counted
-    slack = growth.floor_slack if rules.floor_counts == "weight" else 0.0
-    small = (growth.size == 0) | (count < rules.min_samples_leaf * (1 - slack))
-    node = growth.first(growth.inner & (small[nodes.left] | small[nodes.right]))
-    if node is not None:
-        raise growth.fault(
-            node,
-            "CART-legal-cut",
-            f"the cut x[{nodes.feature[node]}] {rules.routing.comparison} "
-            f"{float(nodes.threshold[node])!r} leaves too little on one side",
-            expected=f"{rules.floor_counts} of at least {rules.min_samples_leaf} on each side",
-            actual=[float(count[nodes.left[node]]), float(count[nodes.right[node]])],
+    """Each side of each cut holds a row, and as much as the floors ask (CART-legal-cut)."""
+    rules, nodes, (least_count, least_weight) = growth.rules, growth.nodes, growth.floors
+    count, weight = growth.counted, growth.totals[0]
+    if rules.floor_counts == "estimated":
+        count = _most_estimated(growth, count < least_count)
+    slack = growth.floor_slack + 4 * growth.standard.roundoff
+    for small, held, floor, unit in (
+        (
+            (growth.size == 0) | (count < least_count),
+            count,
+            np.full(len(count), max(least_count, 1)),
+            "copies" if rules.floor_counts == "copies" else "rows",
+        ),
+        (weight < least_weight * (1 - slack), weight, least_weight, "weight"),
+    ):
+        if (
+            node := growth.first(growth.inner & (small[nodes.left] | small[nodes.right]))
+        ) is not None:
+            test = f"{rules.routing.comparison} {float(nodes.threshold[node])!r}"
+            test = "by category" if nodes.by_category[node] else test
+            raise growth.fault(
+                node,
+                "CART-legal-cut",
+                f"the cut x[{nodes.feature[node]}] {test} leaves too little on one side",
+                expected=f"{unit} of at least {floor[node]:g} on each side",
+                actual=[float(held[nodes.left[node]]), float(held[nodes.right[node]])],
+            )
+    cut, barred = np.flatnonzero(growth.inner), growth.gains.forbidden.copy()
+    barred[cut] |= ~allowed(growth, cut, nodes.feature[cut])
+    if (node := growth.first(barred)) is not None:
+        message = "the tree's draw of features, a constraint or the criterion forbids this cut"
+        raise growth.fault(node, "CART-legal-cut", message, actual=own_cut(growth, node))
+
+
+def _most_estimated(growth: Growth, doubtful: Flags) -> Floats:
+    """The rows that each doubtful side may have been taken to hold, going by its weight."""
+    nodes, columns, count = growth.nodes, growth.columns, growth.counted.copy()
+    for cut in np.unique(growth.parent[doubtful & (growth.depth > 0)]):
+        run, feature, sides = (
+            growth.run(cut),
+            nodes.feature[cut],
+            [nodes.left[cut], nodes.right[cut]],
         )
+        if not growth.size[sides].all():
+            continue
+        x, edges = values_at(growth.X, growth.rows[run], feature), columns.edges[feature]
+        if edges is not None and not nodes.by_category[cut]:
+            x = np.where(np.isnan(x), np.inf, edges.searchsorted(x))
+        on_right = np.arange(len(x)) >= growth.size[sides[0]]
+        bins = np.unique(
+            np.unique(x, return_inverse=True)[1] + len(x) * on_right, return_inverse=True
+        )[1]
+        weight = np.bincount(bins, growth.weight[run] * growth.copies[run])
+        lines = Lines(
+            np.array([[cut]]),
+            feature,
+            np.arange(len(weight))[None] - len(weight),
+            weight[None].astype(complex),
+            None,
+        )
+        estimates = np.array(estimated_counts(growth, lines, 1))[:, 0, bins[~on_right].max()]
+        count[sides] = np.maximum(count[sides], estimates)
+    return count
 
 
 def midpoints(growth: Growth, below: Floats, above: Floats) -> tuple[Floats, Floats]:
@@ -128,31 +129,45 @@ def midpoints(growth: Growth, below: Floats, above: Floats) -> tuple[Floats, Flo
 
 @np.errstate(all="ignore")
 def assert_midpoints(growth: Growth) -> None:
-    """Each threshold is midway between the node's values on either side (CART-threshold)."""
-    below, above, threshold = growth.summary.below, growth.summary.above, growth.nodes.threshold
-    middle, tolerance = midpoints(growth, below, above)
-    node = growth.first(growth.inner & (np.abs(threshold - middle) > tolerance))
-    if node is not None:
-        message = f"the threshold is not midway from {float(below[node])} to {float(above[node])}"
-        expected, actual = float(middle[node]), float(threshold[node])
+    """Each threshold is midway between the node's values on either side (CART-threshold).
+
+    A cut that parts missing values from all others may have any threshold.
+    """
+    (below, above), threshold = growth.sides, growth.nodes.threshold
+    right, tolerance = midpoints(growth, below, above)
+    if growth.rules.routing.features == "float32":  # the midpoint may be taken in float32 too
+        narrow = threshold.astype(np.float32)
+        tolerance += np.where(narrow == threshold, np.abs(np.spacing(narrow)), 0)
+    if growth.rules.threshold == "lower":
+        right = below
+    between = growth.inner & ~growth.nodes.by_category & np.isfinite(below) & np.isfinite(above)
+    if (node := growth.first(between & (np.abs(threshold - right) > tolerance))) is not None:
+        place = "the lower end of the gap" if growth.rules.threshold == "lower" else "midway"
+        message = f"the threshold is not {place} from {float(below[node])} to {float(above[node])}"
+        expected, actual = float(right[node]), float(threshold[node])
         raise growth.fault(node, "CART-threshold", message, expected=expected, actual=actual)
+
+
+def beaten(growth: Growth, margin: Floats) -> Flags:
+    """The cuts that fall more than the margin short of one that was surely on offer."""
+    return growth.inner & growth.scan.forces(growth.gains.own + margin)
 
 
 def assert_optimal_cuts(growth: Growth) -> None:
     """Each cut is the best of its feature, and of some draw of features (CART-best-cut)."""
-    best, feature, drawn = growth.scan.best, growth.nodes.feature, _drawn(growth)
-    better = best > (growth.summary.separation + gain_tolerance(growth))[:, None]
-    own = better[np.arange(len(best)), feature]
-    node = growth.first(growth.inner & (own | (better.sum(axis=1) > best.shape[1] - drawn)))
-    if node is None:
+    if (node := growth.first(beaten(growth, growth.gains.tolerance))) is None:
         return
-    clause, message = _gain_clause(growth, "CART-best-cut"), "another legal cut gains more"
-    sampled = drawn < best.shape[1]
-    if sampled and not own[node]:
-        clause = "CART-feature-sampling"
-        message = f"every draw of {drawn} features that holds this one has a better cut"
-    rival = best_cut(growth, node, int(feature[node]) if sampled and own[node] else None)
-    raise growth.fault(node, clause, message, expected=rival, actual=_own_cut(growth, node))
+    scan, feature = growth.scan, None
+    clause, message = growth.gains.clause or "CART-best-cut", "another legal cut gains more"
+    if scan.undrawn[node]:
+        sure = np.flatnonzero((scan.node == node) & scan.surely_drawn & (scan.beats > 0))
+        if sure.size:
+            feature = int(scan.feature[sure[0]])
+        else:
+            clause, drawn = "CART-feature-sampling", growth.rules.features_drawn
+            message = f"every draw of {drawn} features that holds this one has a better cut"
+    rival = best_cut(growth, node, feature)
+    raise growth.fault(node, clause, message, expected=rival, actual=own_cut(growth, node))
 
 
 @np.errstate(all="ignore")
@@ -160,90 +175,139 @@ def assert_canonical_ties(growth: Growth) -> None:
     """Of tied cuts, the lowest feature and threshold is taken (CART-ties). Strict level only."""
     if not growth.standard.strict:
         return
-    summary, scan, feature = growth.summary, growth.scan, growth.nodes.feature
+    gains, scan, feature = growth.gains, growth.scan, growth.nodes.feature
     features = np.arange(scan.best.shape[1])
     # Of the features drawn, only the node's own is known.
-    seen = (features == feature[:, None]) | (_drawn(growth) == len(features))
-    best = np.where(seen, scan.best, -np.inf)
-    lower = np.where(features < feature[:, None], best, -np.inf).max(axis=1)
-    length = np.sqrt(summary.sse)
-    doubt = 8 * (growth.size + 4) * growth.standard.roundoff * length
-    doubt += 4 * _noise(growth) * np.sqrt(summary.weight)
+    best = np.where(
+        (features == feature[:, None]) | (scan.undrawn[:, None] == 0), scan.best, -np.inf
+    )
+    earlier = np.where(features < feature[:, None], best, -np.inf).max(axis=1)
+    cuts = np.flatnonzero(growth.inner & (growth.size > 1))
+    for stack in stacks(growth.size[cuts]):
+        (lines,) = sorted_lines(growth, cuts[stack], feature[None, cuts[stack]])
+        lower = np.arange(1, lines.code.shape[1]) < growth.size[growth.nodes.left[lines.node]]
+        rivals = np.where(lower, merits(growth, lines), -np.inf).max(axis=1)
+        earlier[cuts[stack]] = np.maximum(earlier[cuts[stack]], rivals)
+    length = np.sqrt(gains.sse)
+    doubt = 8 * (growth.size + 4) * growth.standard.roundoff * length + 4 * gains.drift
     bar = np.sqrt(best.max(axis=1)) - TIE * length
-    passed_over = np.sqrt(np.maximum(lower, scan.earlier)) >= bar + doubt
-    untied = np.sqrt(summary.separation) < bar - doubt
+    passed_over, untied = np.sqrt(earlier) >= bar + doubt, np.sqrt(gains.own) < bar - doubt
     node = growth.first(growth.inner & (passed_over | untied))
     if node is not None:
         message = "a cut of a lower feature or threshold ties with the best"
         if untied[node]:
             message = f"the cut's score is more than {TIE} below the best, so it is no tie"
-        raise growth.fault(node, "CART-ties", message, actual=_own_cut(growth, node))
+        raise growth.fault(node, "CART-ties", message, actual=own_cut(growth, node))
 
 
-@np.errstate(all="ignore")
-def _least_separation(growth: Growth) -> Floats:
+def _least_merit(growth: Growth) -> Floats:
     """What a cut must reach to be worth taking."""
-    summary, nodes, given = growth.summary, growth.nodes, growth.rules.min_gain
-    least = np.broadcast_to(0.0 if given is None else given, len(nodes.roots))[nodes.tree]
-    return summary.penalty + _scaled(least, -2 * summary.target_exponent - summary.weight_exponent)
+    given = growth.rules.min_gain
+    return growth.gains.as_merit(0.0 if given is None else growth.per_node(given))
+
+
+def _leaf_counts(growth: Growth) -> Indices:
+    return np.bincount(growth.nodes.tree[~growth.inner])[growth.nodes.tree]
 
 
 def assert_limits(growth: Growth) -> None:
-    """No node was split that had to stay a leaf (CART-stopping, BST-gain)."""
-    summary, rules = growth.summary, growth.rules
-    equal = (summary.least == summary.greatest) & (growth.noise == 0) & rules.equal_targets_stop
-    loses = summary.separation + gain_tolerance(growth) < _least_separation(growth)
+    """No node was split that had to stay a leaf (CART-stopping, BST-gain, LIM-leaves)."""
+    summary, rules, gains, nodes = growth.summary, growth.rules, growth.gains, growth.nodes
+    equal = (summary.least == summary.greatest) & (summary.noise == 0) & rules.equal_targets_stop
+    loses = gains.own + gains.tolerance < _least_merit(growth)
+    if rules.prunes:
+        loses &= ~growth.inner[nodes.left] & ~growth.inner[nodes.right]
+    crowded = _leaf_counts(growth) > (rules.max_leaves or np.inf)
     for wrong, clause, message in (
+        (crowded, "LIM-leaves", f"the tree has more than {rules.max_leaves} leaves"),
         (~growth.open, "CART-stopping", "the node is too deep or too small to split"),
         (equal, "CART-stopping", "the node was split although its targets are all equal"),
-        (loses, _gain_clause(growth, "CART-stopping"), "the cut gains too little to be taken"),
+        (loses, gains.clause or "CART-stopping", "the cut gains too little to be taken"),
     ):
         if (node := growth.first(growth.inner & wrong)) is not None:
             message += f" (depth {growth.depth[node]})"
-            actual = _own_cut(growth, node)
-            raise growth.fault(node, clause, message, expected="a leaf", actual=actual)
+            raise growth.fault(
+                node, clause, message, expected="a leaf", actual=own_cut(growth, node)
+            )
 
 
 @np.errstate(all="ignore")
-def assert_stopping(growth: Growth, excused: Flags | bool = False) -> None:
-    """No leaf had to be split (CART-stopping, BST-gain), apart from any `excused` nodes."""
-    summary, rules, best = growth.summary, growth.rules, growth.scan.best
-    bar = np.full(len(best), -np.inf)
-    if rules.l2_regularization or rules.min_gain is not None:
-        bar = _least_separation(growth) + gain_tolerance(growth)
-    # The features drawn may all have been among those with nothing to offer.
-    forced = (best <= bar[:, None]).sum(axis=1) < _drawn(growth)
-    varied = summary.greatest - summary.least > 2 * _noise(growth)
-    if not growth.standard.strict:
-        varied &= summary.sse > gain_rounding(growth)
-    node = growth.first(~growth.inner & growth.open & varied & forced & np.logical_not(excused))
-    if node is not None:
-        raise growth.fault(
-            node,
-            _gain_clause(growth, "CART-stopping"),
-            f"a leaf at depth {growth.depth[node]} has unequal targets and a cut it must take",
-            expected=best_cut(growth, node),
-            actual="a leaf",
+def _turn_never_came(growth: Growth) -> Floats:
+    """The merit up to which each leaf may have lost its turn to the limit on leaves (LIM-leaves).
+
+    Best-first, a node waits for the weakest cut below its sibling. So do its descendants, unless
+    its own cut is no stronger than that, since they then open only afterwards.
+    """
+    nodes, gains, rules = growth.nodes, growth.gains, growth.rules
+    full = _leaf_counts(growth) >= (rules.max_leaves or np.inf)
+    if rules.order == "by_depth" or not full.any():
+        deepest = np.maximum.reduceat(growth.depth, nodes.roots)[nodes.tree]
+        return np.where(full & (growth.depth >= deepest - 1), np.inf, -np.inf)
+    least, most = (gains.in_data_units(gains.own + way * gains.tolerance) for way in (-1, 1))
+    weakest, bar = np.where(growth.inner, most, np.inf), np.full(len(most), np.inf)
+    for cut in reversed(nodes.branches):
+        weakest[cut] = np.minimum.reduce(weakest[[cut, nodes.left[cut], nodes.right[cut]]])
+    for cut in nodes.branches:
+        sides = np.array([nodes.left[cut], nodes.right[cut]])
+        bar[sides] = np.minimum(
+            np.where(bar[cut] < least[cut], bar[cut], np.inf), weakest[sides[::-1]]
         )
+    return np.where(full, gains.as_merit(bar), -np.inf)
+
+
+@np.errstate(all="ignore")
+def stopped_early(growth: Growth, margin: Floats, floor: Floats | None = None) -> Flags:
+    """The leaves that had to take a cut, by more than the margin, above any merit of `floor`."""
+    bar = _turn_never_came(growth) if floor is None else np.maximum(floor, _turn_never_came(growth))
+    if growth.gains.clause or growth.rules.min_gain is not None:
+        bar = np.maximum(bar, _least_merit(growth))
+    return (
+        ~growth.inner & growth.open & growth.scan.forces(np.where(bar > -np.inf, bar + margin, bar))
+    )
+
+
+@np.errstate(all="ignore")
+def assert_stopping(
+    growth: Growth, floor: Floats | None = None, excused: Flags | bool = False
+) -> None:
+    """No leaf had to be split (CART-stopping, BST-gain, LIM-leaves), apart from any `excused`."""
+    summary, gains = growth.summary, growth.gains
+    varied = (summary.greatest > summary.least) & (summary.sse >= 4 * gains.drift**2)
+    if not growth.standard.strict:
+        varied &= summary.sse > gains.rounding
+    wrong = stopped_early(growth, gains.tolerance, floor) & varied & np.logical_not(excused)
+    if (node := growth.first(wrong)) is not None:
+        clause, message = (
+            gains.clause or "CART-stopping",
+            "has unequal targets and a cut it must take",
+        )
+        if _leaf_counts(growth)[node] == growth.rules.max_leaves:
+            clause, message = "LIM-leaves", "has a cut that comes before one that was taken"
+        message = f"a leaf at depth {growth.depth[node]} {message}"
+        raise growth.fault(node, clause, message, expected=best_cut(growth, node), actual="a leaf")
 
 
 @np.errstate(all="ignore")
 def assert_leaf_values(
-    growth: Growth, clause: str = "CART-leaf-value", *, exact_if_equal: bool = True
-) -> None:
-    """Each leaf holds learning rate × Σwy / (Σw + λ): by default, its weighted mean."""
+    growth: Growth,
+    clause: str = "CART-leaf-value",
+    *,
+    exact_if_equal: bool = True,
+) -> Floats:
+    """Each leaf holds learning rate × Σwy / (Σw + λ), or the like. Gives each one's error."""
     summary, rules, value = growth.summary, growth.rules, growth.nodes.value
-    expected = rules.learning_rate * _scaled(summary.mean, summary.target_exponent)
-    tolerance = rules.learning_rate * value_tolerance(growth)
-    plain_mean = not rules.l2_regularization and rules.learning_rate == 1
-    if growth.standard.strict and plain_mean and exact_if_equal:
-        equal = (summary.least == summary.greatest) & (_noise(growth) == 0)
-        expected[equal] = _scaled(summary.least, summary.target_exponent)[equal]
+    rate = growth.per_node(rules.learning_rate)
+    expected = rate * growth.gains.values
+    tolerance = rate * value_tolerance(growth)
+    if growth.standard.strict and exact_if_equal and not growth.gains.clause:
+        equal = (summary.least == summary.greatest) & (growth.gains.drift == 0) & (rate == 1)
+        expected[equal] = scaled(summary.least, summary.target_exponent)[equal]
         tolerance[equal] = 0
-    node = growth.first(~growth.inner & (growth.size > 0) & (np.abs(value - expected) > tolerance))
-    if node is not None:
-        values = {"expected": float(expected[node]), "actual": float(value[node])}
-        raise growth.fault(node, clause, "the leaf's value does not follow from its rows", **values)
+    error = np.where(~growth.inner & (summary.weight > 0), np.abs(value - expected), 0.0)
+    if (node := growth.first(error > tolerance)) is not None:
+        found = {"expected": float(expected[node]), "actual": float(value[node])}
+        raise growth.fault(node, clause, "the leaf's value does not follow from its rows", **found)
+    return error
 
 
 def assert_growth(growth: Growth, leaf_clause: str = "CART-leaf-value") -> None:
@@ -255,30 +319,3 @@ def assert_growth(growth: Growth, leaf_clause: str = "CART-leaf-value") -> None:
     assert_leaf_values(growth, leaf_clause)
     assert_midpoints(growth)  # rows that were lost, or wrongly kept, move a midpoint too
     assert_canonical_ties(growth)
-
-
-@np.errstate(all="ignore")
-def assert_importance(answer: Any, growth: Growth, *, per_tree: bool = False) -> None:
-    """`answer` is each feature's share of all gains (CART-importance).
-
-    With `per_tree`, each tree's shares are found first and the trees then count equally.
-    """
-    summary, inner, n_features = growth.summary, growth.inner, growth.X.shape[1]
-    tree, feature = growth.nodes.tree[inner], growth.nodes.feature[inner]
-    exponent = (2 * summary.target_exponent + summary.weight_exponent)[inner]
-    if (varied := summary.sse[inner] > 0).any():
-        exponent = exponent - exponent[varied].max()
-    gain = _scaled((summary.separation - summary.penalty)[inner], exponent)
-    error = _scaled(gain_tolerance(growth)[inner], exponent)
-    if per_tree:
-        total, total_error = np.bincount(tree, gain)[tree], np.bincount(tree, error)[tree]
-        gain = np.where(total > 0, gain / total, 0.0)
-        error = np.where(total > 0, (error + gain * total_error) / total, 1.0)
-    gains, errors = (np.bincount(feature, terms, n_features) for terms in (gain, error))
-    shares = gains / gains.sum() if gains.sum() > 0 else np.zeros(n_features)
-    tolerance = np.where(errors > 0, 1.0, 0.0)  # shares of a total that is all rounding
-    if gains.sum() > 2 * errors.sum():
-        tolerance = (errors + shares * errors.sum()) / (gains.sum() - errors.sum())
-        read = np.bincount(feature, minlength=n_features) > 0
-        tolerance += 2 * (len(gain) * shares + n_features * read) * growth.standard.roundoff
-    assert_near(answer, shares, tolerance, "the importance", "CART-importance", "feature")

@@ -1,7 +1,7 @@
-"""Measure every node of given trees on their training data. `cuts` passes judgement on it.
+"""Given trees with the rows that each was grown on, and the sums over every node.
 
-Rows are ordered so that each node owns one run of them. Nodes of like size are then stacked,
-padded with rows of weight zero, so that every sum runs along one node only.
+Rows are ordered so that each node owns one run of them. `scan` tries the cuts that were open to
+each node, and `cuts` passes judgement.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,56 +12,53 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.core.arrays import Flags, Floats, Indices
+from qrf_conformance.core.arrays import Flags, Floats, Indices, ranges, reals, scaled
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.standard import CORE, Standard
-from qrf_conformance.core.trees import (
-    SPEC_ROUTING,
-    Routing,
-    assert_structure,
-    descend,
-    tree_batches,
-)
+from qrf_conformance.core.tables import Sparse, values_at
+from qrf_conformance.core.trees import SPEC_ROUTING, Routing, assert_structure, descend
+from qrf_conformance.judges.categories import CategorySearch, ordered_search
+from qrf_conformance.judges.columns import Columns
+from qrf_conformance.judges.criteria import Criterion, Gains
+from qrf_conformance.judges.scan import Scan, scan
 
-BLOCK_SIZE = 1 << 15  # entries in one stack: small enough to stay in the processor's cache
 ROWS_NAMED = 20
+NO_UNIT = -2000  # the exponent of zero, below that of any other number
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The settings that trees were grown under. The defaults are the specification's."""
+    """The settings that trees were grown under. The defaults are the specification's.
+
+    A setting that may be an array has an entry for each tree.
+    """
 
     max_depth: int | None = None
     min_samples_leaf: float = 1
-    features_drawn: int | None = None  # at each node; None is all of them
+    features_drawn: int | None = None  # None is all of them
     l2_regularization: float = 0.0
-    learning_rate: float = 1.0  # leaf values are stored multiplied by it
-    # The rest are conventions of libraries. min_gain may be one a tree, feature_gap one a feature.
+    learning_rate: float | Floats = 1.0  # leaf values are stored multiplied by it
+    # The rest is what libraries add.
     routing: Routing = SPEC_ROUTING
-    floor_counts: Literal["rows", "copies", "weight"] = "rows"  # unit of min_samples_leaf
+    criterion: Criterion = Gains
+    threshold: Literal["midpoint", "lower", "random", "bin_edge"] = "midpoint"
+    category_search: CategorySearch = ordered_search
+    floor_counts: Literal["rows", "copies", "weight", "estimated"] = "rows"
+    counts_weightless: bool = False  # whether a row of weight zero is still in its node
+    min_weight: float | Floats = 0.0  # on each side of a cut
     min_samples_split: int = 2  # in copies if the floor counts those, else in rows
     min_gain: float | Floats | None = None  # may stop if it gains no more; None: zero gain splits
-    feature_gap: float | Floats = 0.0  # cuts between values this close need not be tried
+    prunes: bool = False  # a cut under min_gain stays if there is another below it
+    max_leaves: int | None = None
+    order: Literal["best_first", "by_depth"] = "best_first"  # of growth, until max_leaves
+    draws: Literal["node", "level", "tree"] = "node"  # how often features are drawn afresh
+    interactions: Sequence[Sequence[int]] = ()  # the features on a path lie within one of these
+    retries_features: bool = True  # False drops a feature below a node where it gains too little
     equal_targets_stop: bool = True  # False lets a node of equal targets split
     accuracy: float = 0.0  # unit roundoff of stored targets, values, gains and thresholds
 
 
 SPEC_RULES = Rules()
-
-
-class Stack(NamedTuple):
-    """Nodes of like size, (nodes, width), each in its own units: see `Summary`."""
-
-    nodes: Indices
-    rows: Indices
-    real: Flags
-    weight: Floats
-    target: Floats
-    centred: Floats
-    penalty_weight: Floats  # λ: the weight of each side's phantom row, (nodes, 1)
-    phantom: Floats  # that row's centred target, (nodes, 1)
-    target_exponent: Indices
-    weight_exponent: Indices
 
 
 class Summary(NamedTuple):
@@ -71,48 +68,38 @@ class Summary(NamedTuple):
     target_exponent: Floats
     weight_exponent: Floats
     weight: Floats
-    counted: Floats  # what the leaf floor counts
     least: Floats
     greatest: Floats
-    mean: Floats  # G / (H + λ)
-    squares: Floats  # Σ w y²
-    sse: Floats  # with the two phantom rows
-    penalty: Floats
-    separation: Floats  # of the node's own cut: its gain plus the penalty
-    below: Floats  # the feature's values next to that cut, in the data's units
-    above: Floats
+    origin: Floats  # a heavy row's target. Measuring from it keeps an offset's rounding out.
+    offset: Floats  # of the mean from that
+    sse: Floats
+    noise: Floats  # Σ w·e², where e bounds how far the grower's target may be from ours
 
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
 
-class Scan(NamedTuple):
-    """The separations open to each node; -inf where there is no legal cut."""
+    @property
+    def squares(self) -> Floats:
+        return self.sse + self.weight * self.mean**2
 
-    best: Floats  # (nodes, features)
-    threshold: Floats  # of that best cut, (nodes, features)
-    earlier: Floats  # the best of the node's own feature below its own threshold, (nodes,)
-
-
-def _separation(a: Floats, left_sum: Floats, b: Floats, right_sum: Floats) -> Floats:
-    """ab/(a+b)·(left mean − right mean)², for sides that weigh a and b."""
-    return np.asarray(a * b / (a + b) * (left_sum / a - right_sum / b) ** 2)
-
-
-def running_sides(terms: Floats) -> tuple[Floats, Floats]:
-    """Sums left and right of each gap. The right is not total − left, which would cancel."""
-    return terms[..., :-1].cumsum(axis=-1), terms[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+    @property
+    def largest(self) -> Floats:
+        return np.maximum(-self.least, self.greatest)
 
 
 class Growth:
     """Trees with the data they were grown on. Raises a Fault if their structure is wrong.
 
-    `y` is (rows,), or (trees, rows) if each tree had its own targets. `target_noise`, one number
-    or one per tree, bounds how far the grower's targets may have been from `y`. `allowed`,
-    (trees, features), marks the features that each tree could use, if not all.
+    `y`, `sample_weight` and `target_noise` (how far the grower's targets may have been from `y`)
+    broadcast to (trees, rows). `allowed`, (trees, features), marks the features that each tree
+    could use. `leaves`, (trees, rows), saves the routing if the caller has done it.
     """
 
     def __init__(
         self,
         trees: Sequence[Any],
-        X: ArrayLike,
+        X: ArrayLike | Sparse,
         y: ArrayLike,
         *,
         bags: ArrayLike | None = None,
@@ -121,42 +108,67 @@ class Growth:
         standard: Standard = CORE,
         target_noise: ArrayLike = 0.0,
         allowed: Flags | None = None,
+        columns: Columns | None = None,
+        leaves: Indices | None = None,
     ) -> None:
-        self.rules, self.standard, self.allowed = rules, standard, allowed
-        self.X = rules.routing.read(X)
+        self.rules, self.standard, self.allowed, self._columns = rules, standard, allowed, columns
+        self.X = (
+            rules.routing.read(X) if columns is None else X if isinstance(X, Sparse) else reals(X)
+        )
         self.nodes = nodes = assert_structure(trees, self.X.shape[1])
-        shape = len(nodes.roots), len(self.X)
-        self.y = np.broadcast_to(np.asarray(y, dtype=np.float64), shape)
-        self.bags = np.broadcast_to(1 if bags is None else np.asarray(bags), shape)
-        given = 1.0 if sample_weight is None else sample_weight
-        self.sample_weight = np.broadcast_to(np.asarray(given, dtype=np.float64), shape[1:])
-        self.noise = np.broadcast_to(np.asarray(target_noise, np.float64), shape[:1])[nodes.tree]
-        self.inner = nodes.left >= 0
-        self.depth = np.zeros_like(nodes.left)
-        self.parent = np.arange(len(nodes.left))  # a root is its own
-        self.size = np.zeros_like(nodes.left)  # rows of positive weight
-        self.start = np.zeros_like(nodes.left)
-        self.rows = self._order_rows()
+        self.inner, self.depth, self.parent = nodes.left >= 0, nodes.depth, nodes.parent
+        self.root = nodes.roots[nodes.tree]
+        self._shape = len(nodes.roots), len(self.X)
+        copies, weight = (
+            np.asarray(1.0 if each is None else each) for each in (bags, sample_weight)
+        )
+        held = (copies > 0) & ((weight > 0) | rules.counts_weightless)
+        pair = np.flatnonzero(np.broadcast_to(held, self._shape))
+        tree, rows = np.divmod(pair, len(self.X))
+        if leaves is None:
+            leaf = descend(nodes, self.X, nodes.roots[tree], rows, rules.routing)
+        else:
+            leaf = leaves.take(pair) + nodes.roots[tree]
+        self.size = self.summed_up(np.bincount(leaf, minlength=len(nodes.left)))
+        self.start = np.zeros_like(self.size)
+        self.start[nodes.roots] = self.size[nodes.roots].cumsum() - self.size[nodes.roots]
+        for level in nodes.branches:
+            self.start[nodes.left[level]] = self.start[level]
+            self.start[nodes.right[level]] = self.start[level] + self.size[nodes.left[level]]
+        # From here on, an entry is one row in one tree.
+        order = np.sort(self.start[leaf] * len(leaf) + np.arange(len(leaf))) % max(len(leaf), 1)
+        self._pair, self.rows, self.leaf = pair[order], rows[order], leaf[order]
+        self.copies, self.weight = self.entries(copies), self.entries(weight)
+        self.target, self._noise = self.entries(y), self.entries(target_noise)
 
-    def _order_rows(self) -> Indices:
-        nodes, size, start = self.nodes, self.size, self.start
-        routed = []
-        for batch in tree_batches(*self.y.shape):
-            tree, rows = np.nonzero((self.bags[batch] > 0) & (self.sample_weight > 0))
-            leaves = descend(nodes, self.X, nodes.roots[batch][tree], rows, self.rules.routing)
-            size += np.bincount(leaves, minlength=len(size))
-            routed.append((rows, leaves))
-        branches = [level[self.inner[level]] for level in nodes.levels]
-        for level in reversed(branches):
-            size[level] = size[nodes.left[level]] + size[nodes.right[level]]
-        start[nodes.roots] = np.cumsum(size[nodes.roots]) - size[nodes.roots]
-        for depth, level in enumerate(branches, 1):
-            left, right = nodes.left[level], nodes.right[level]
-            start[left], start[right] = start[level], start[level] + size[left]
-            self.depth[left] = self.depth[right] = depth
-            self.parent[left] = self.parent[right] = level
-        ordered = [rows[np.argsort(start[leaves])] for rows, leaves in routed]
-        return np.concatenate([np.empty(0, dtype=np.intp), *ordered])
+    def entries(self, values: ArrayLike) -> Floats:
+        """Values that broadcast to (trees, rows), for each entry."""
+        table = np.asarray(values)
+        if table.shape == self._shape[1:]:
+            return reals(table.take(self.rows))
+        if not table.ndim:
+            return np.full(len(self.rows), table, np.float64)
+        return reals(np.broadcast_to(table, self._shape).take(self._pair))
+
+    def summed_up(self, table: Any) -> Any:
+        """Fill in each inner node's line of a table with the sum of its children's."""
+        for level in reversed(self.nodes.branches):
+            table[level] = table[self.nodes.left[level]] + table[self.nodes.right[level]]
+        return table
+
+    def run(self, node: int) -> slice:
+        """A node's entries."""
+        return slice(self.start[node], self.start[node] + self.size[node])
+
+    def runs(self, chosen: Flags) -> Iterator[tuple[Indices, Indices]]:
+        """The chosen nodes that hold rows, a few at a time, with their entries."""
+        nodes = np.flatnonzero(chosen & (self.size > 0))
+        batch = self.size[nodes].cumsum() >> 18
+        for part in np.split(nodes, np.flatnonzero(np.diff(batch)) + 1) if len(nodes) else ():
+            yield part, ranges(self.start[part], self.size[part])
+
+    def per_node(self, setting: float | Floats) -> Floats:
+        return np.broadcast_to(reals(setting), len(self.nodes.roots))[self.nodes.tree]
 
     def first(self, wrong: Flags) -> int | None:
         """The shallowest flagged node of the first tree that has one."""
@@ -167,151 +179,123 @@ class Growth:
 
     def fault(self, node: int, clause: str, message: str, **values: Any) -> Fault:
         """A fault that names the node's tree, its index and its first rows."""
-        rows = np.sort(self.rows[self.start[node] :][: self.size[node]])[:ROWS_NAMED].tolist()
+        rows = np.sort(self.rows[self.run(node)])[:ROWS_NAMED].tolist()
         return Fault(clause, message, **values, **self.nodes.place(node), rows=rows)
-
-    def stacks(self, chosen: Flags, columns: int = 1) -> Iterator[Stack]:
-        """The chosen nodes, in stacks sized for work on this many columns."""
-        nodes = np.flatnonzero(chosen)
-        nodes = nodes[self.size[nodes].argsort()]
-        sizes, end = self.size[nodes], len(nodes)
-        while end:
-            width = int(sizes[end - 1])
-            full = max(1, BLOCK_SIZE // (columns * width))
-            alike = end - int(sizes.searchsorted(width * 7 // 8 + 1))
-            # A small stack costs more in calls than in padding.
-            first = max(0, end - max(1, min(full, alike), full // 16))
-            yield self._stack(nodes[first:end])
-            end = first
-
-    def _stack(self, nodes: Indices) -> Stack:
-        size, tree = self.size[nodes, None], self.nodes.tree[nodes, None]
-        position = np.arange(size.max())
-        real = position < size
-        rows = self.rows[self.start[nodes, None] + np.minimum(position, size - 1)]
-        weight, target = self.sample_weight[rows] * real, self.y[tree, rows]
-        weight_exponent = np.frexp(weight.max(axis=1, keepdims=True))[1]
-        target_exponent = np.frexp(np.abs(target).max(axis=1, keepdims=True))[1]
-        weight = np.ldexp(weight, -weight_exponent) * self.bags[tree, rows]
-        target = np.ldexp(target, -target_exponent)
-        l2 = np.ldexp(float(self.rules.l2_regularization), -weight_exponent)
-        # Subtracting the heaviest row first keeps the mean's own rounding out of the SSE.
-        origin = np.take_along_axis(target, weight.argmax(axis=1)[:, None], axis=1)
-        centred = target - origin
-        total = (weight * centred).sum(axis=1, keepdims=True) - 2 * l2 * origin
-        mean = total / (weight.sum(axis=1, keepdims=True) + 2 * l2)
-        exponents = target_exponent[:, 0], weight_exponent[:, 0]
-        return Stack(
-            nodes, rows, real, weight, target, centred - mean, l2, -origin - mean, *exponents
-        )
-
-    def _counts(self, stack: Stack) -> Floats:
-        if self.rules.floor_counts == "rows":
-            return stack.real.astype(np.float64)
-        copies = self.bags[self.nodes.tree[stack.nodes, None], stack.rows] * stack.real
-        each = self.sample_weight[stack.rows] if self.rules.floor_counts == "weight" else 1.0
-        return np.asarray(copies * each)
 
     @cached_property
     @np.errstate(all="ignore")
     def summary(self) -> Summary:
-        """Sums over each node and over the two sides of its own cut; zeros if it is empty."""
+        """Each leaf's sums, from which its ancestors' follow; zeros where a node is empty."""
         table = np.zeros((len(Summary._fields), len(self.size)))
-        left_size = np.where(self.inner, self.size[self.nodes.left], 0)
-        for stack in self.stacks(self.size > 0):
-            nodes, weight, target = stack.nodes, stack.weight, stack.target
-            l2, phantom = stack.penalty_weight[:, 0], stack.phantom[:, 0]
-            left = np.arange(weight.shape[1]) < left_size[nodes, None]
-            moment, pull = weight * stack.centred, l2 * phantom
-            a, b = (weight * left).sum(axis=1), (weight * ~left).sum(axis=1)
-            left_sum, right_sum = (moment * left).sum(axis=1), (moment * ~left).sum(axis=1)
-            separation = _separation(a + l2, left_sum + pull, b + l2, right_sum + pull)
-            total = (weight * target).sum(axis=1)
-            mean = total / (a + b + l2)
-            x = self.X[stack.rows, self.nodes.feature[nodes, None]]
-            figures = Summary(
-                target_exponent=stack.target_exponent.astype(np.float64),
-                weight_exponent=stack.weight_exponent.astype(np.float64),
-                weight=a + b,
-                counted=self._counts(stack).sum(axis=1),
-                least=target.min(axis=1),
-                greatest=target.max(axis=1),
-                mean=mean,
-                squares=(weight * target**2).sum(axis=1),
-                sse=(moment * stack.centred).sum(axis=1) + 2 * pull * phantom,
-                penalty=mean * total * (l2 / (a + b + 2 * l2)),
-                separation=np.where((a > 0) & (b > 0), separation, 0.0),
-                below=np.where(left, x, -np.inf).max(axis=1),
-                above=np.where(left, np.inf, x).min(axis=1),
+        table[:2] = NO_UNIT
+        if (first := np.flatnonzero(np.diff(self.leaf, prepend=-1))).size:
+            table[:, self.leaf[first]] = self._leaf_summary(first, self.size[self.leaf[first]])
+        for level in reversed(self.nodes.branches):
+            table[:, level] = _merged(table[:, [self.nodes.left[level], self.nodes.right[level]]])
+        for unit in table[:2]:  # a node of zeros takes its root's
+            unit[:] = np.select(
+                [unit > NO_UNIT, unit[self.root] > NO_UNIT], [unit, unit[self.root]]
             )
-            table[:, nodes] = np.array(figures)
         return Summary(*table)
 
-    @np.errstate(all="ignore")
-    def separations(self, stack: Stack, features: slice) -> tuple[Floats, Floats]:
-        """Sorted values, and the separation of a cut after each: (features, nodes, width)."""
-        rules = self.rules
-        x = np.where(stack.real, self._columns[features].take(stack.rows, axis=1), np.inf)
-        n_nodes, width = stack.rows.shape
-        order = x.argsort(axis=-1) + width * np.arange(n_nodes)[:, None]
-        x.sort(axis=-1)
-        a, b = running_sides(stack.weight.take(order))
-        left_sum, right_sum = running_sides((stack.weight * stack.centred).take(order))
-        if rules.l2_regularization:
-            l2, pull = stack.penalty_weight, stack.penalty_weight * stack.phantom
-            a, b, left_sum, right_sum = a + l2, b + l2, left_sum + pull, right_sum + pull
-        floor = rules.min_samples_leaf
-        if rules.floor_counts == "rows":
-            on_left = np.arange(1.0, width)
-            on_right = self.size[stack.nodes, None] - on_left
-        else:
-            counts = self._counts(stack)
-            on_left, on_right = running_sides(counts.take(order))
-            if (counts % 1).any():  # a sum that only just reaches the floor may round below it
-                floor *= 1 + self.floor_slack
-        legal = (on_left >= floor) & (on_right >= floor) & (on_right > 0)
-        gap = np.broadcast_to(rules.feature_gap, self.X.shape[1])[features, None, None]
-        legal = legal & (x[..., 1:] > x[..., :-1] + gap)
-        return x, np.where(legal, _separation(a, left_sum, b, right_sum), -np.inf)
-
-    @property
-    def floor_slack(self) -> float:
-        """The relative rounding error of a sum of weights."""
-        return 2 * (len(self.X) * self.standard.roundoff + self.rules.accuracy)
+    def _leaf_summary(self, first: Indices, size: Indices) -> Summary:
+        least, greatest = (f.reduceat(self.target, first) for f in (np.minimum, np.maximum))
+        heaviest, largest = np.maximum.reduceat(self.weight, first), np.maximum(-least, greatest)
+        largest = np.maximum(largest, np.maximum.reduceat(self._noise, first))
+        unit, weight_unit = (np.where(v > 0, np.frexp(v)[1], NO_UNIT) for v in (largest, heaviest))
+        weight = scaled(self.weight, -weight_unit.repeat(size)) * self.copies
+        target, noise = (scaled(each, -unit.repeat(size)) for each in (self.target, self._noise))
+        heavy = np.flatnonzero(self.weight == heaviest.repeat(size))
+        origin, total = target[heavy[heavy.searchsorted(first)]], np.add.reduceat(weight, first)
+        target -= origin.repeat(size)
+        offset = np.nan_to_num(np.add.reduceat(weight * target, first) / total)
+        sse = np.add.reduceat(weight * (target - offset.repeat(size)) ** 2, first)
+        least, greatest = scaled([least, greatest], -unit)
+        noise = np.add.reduceat(weight * noise**2, first)
+        return Summary(unit, weight_unit, total, least, greatest, origin, offset, sse, noise)
 
     @cached_property
-    def _columns(self) -> Floats:
-        return np.ascontiguousarray(self.X.T)
+    @np.errstate(all="ignore")
+    def totals(self) -> tuple[Floats, Floats]:
+        """Each node's weight H and weighted sum of targets G, in the data's units."""
+        weight = scaled(self.summary.weight, self.summary.weight_exponent)
+        return weight, weight * scaled(self.summary.mean, self.summary.target_exponent)
+
+    @cached_property
+    def counted(self) -> Floats:
+        """Each node's rows, or their copies if the leaf floor counts those."""
+        if self.rules.floor_counts != "copies":
+            return reals(self.size)
+        return reals(self.summed_up(np.bincount(self.leaf, self.copies, len(self.size))))
+
+    @cached_property
+    def floors(self) -> tuple[float, Floats]:
+        """The least count on a side of a cut, and at each node the least weight."""
+        rules, by_weight = self.rules, self.rules.floor_counts == "weight"
+        weight = np.maximum(self.per_node(rules.min_weight), by_weight * rules.min_samples_leaf)
+        return 0.0 if by_weight else rules.min_samples_leaf, weight
+
+    @cached_property
+    def floor_slack(self) -> float:
+        """The relative rounding error of a sum of weights."""
+        whole = not (self.weight != np.floor(self.weight)).any()
+        return 0.0 if whole else 2 * len(self.X) * self.standard.roundoff + 16 * self.rules.accuracy
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def sides(self) -> tuple[Floats, Floats]:
+        """The feature's values next to each cut, below and above; infinite if a side has none."""
+        nodes, sides = self.nodes, np.full((2, len(self.size)), [[-np.inf], [np.inf]])
+        for side, child, pick in zip(
+            sides, (nodes.left, nodes.right), (np.fmax, np.fmin), strict=True
+        ):
+            chosen = np.zeros(len(side), bool)
+            chosen[child[self.inner]] = True
+            for part, entries in self.runs(chosen):
+                size, cut = self.size[part], self.parent[part]
+                x = values_at(self.X, self.rows[entries], nodes.feature[cut].repeat(size))
+                side[cut] = pick(side[cut], pick.reduceat(x, size.cumsum() - size))
+        return sides[0], sides[1]
 
     @cached_property
     def open(self) -> Flags:
         """Nodes that neither their depth nor their size keeps from splitting."""
         rules = self.rules
-        size = self.summary.counted if rules.floor_counts == "copies" else self.size
         shallow = self.depth < (np.inf if rules.max_depth is None else rules.max_depth)
-        return np.asarray(shallow & (size >= rules.min_samples_split))
+        return np.asarray(shallow & (self.counted >= rules.min_samples_split))
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self._columns or Columns(self.X)
+
+    @cached_property
+    def gains(self) -> Gains:
+        """The criterion, measured on these nodes."""
+        return self.rules.criterion(self)
 
     @cached_property
     def scan(self) -> Scan:
-        """Try every legal cut of every node that was split or might have been."""
-        n_features = self.X.shape[1]
-        best = np.full((len(self.size), n_features), -np.inf)
-        threshold, earlier = np.zeros_like(best), np.full(len(best), -np.inf)
-        for stack in self.stacks((self.inner | self.open) & (self.size > 1), n_features):
-            nodes, step = stack.nodes, max(1, BLOCK_SIZE // stack.rows.size)
-            for first in range(0, n_features, step):
-                features = slice(first, first + step)
-                x, separation = self.separations(stack, features)
-                at = separation.argmax(axis=-1)[..., None]
-                best[nodes, features] = np.take_along_axis(separation, at, -1)[..., 0].T
-                beside = np.take_along_axis(x, at + np.arange(2), -1)
-                threshold[nodes, features] = (beside[..., 0] / 2 + beside[..., 1] / 2).T
-                if self.standard.strict:
-                    feature = self.nodes.feature[nodes] - first
-                    own = np.flatnonzero((feature >= 0) & (feature < step))
-                    lower = x[feature[own], own, :-1] < self.summary.below[nodes[own], None]
-                    rivals = np.where(lower, separation[feature[own], own], -np.inf)
-                    earlier[nodes[own]] = rivals.max(axis=1)
-        if self.allowed is not None:
-            best[~self.allowed[self.nodes.tree]] = -np.inf
-        return Scan(best, threshold, earlier)
+        return scan(self)
+
+
+def _merged(pair: Floats) -> Summary:
+    """A node's summary from its two children's, (fields, 2, nodes)."""
+    sides = Summary(*pair)
+    unit, weight_unit = sides.target_exponent.max(axis=0), sides.weight_exponent.max(axis=0)
+    down, lighter = sides.target_exponent - unit, sides.weight_exponent - weight_unit
+    least, greatest, origins, offsets = scaled(pair[3:7], down)
+    weights, (sse, noise) = scaled(sides.weight, lighter), scaled(pair[7:], 2 * down + lighter)
+    total, empty = weights.sum(axis=0), sides.weight == 0
+    origin = np.where(weights[0] >= weights[1], *origins)
+    means, shares = origins - origin + offsets, np.nan_to_num(weights / total)
+    return Summary(
+        unit,
+        weight_unit,
+        total,
+        np.where(empty, least[::-1], least).min(axis=0),
+        np.where(empty, greatest[::-1], greatest).max(axis=0),
+        origin,
+        (shares * means).sum(axis=0),
+        sse.sum(axis=0) + weights[0] * shares[1] * (means[0] - means[1]) ** 2,
+        noise.sum(axis=0),
+    )

@@ -11,6 +11,7 @@ from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.kinds import INDICES, MATRIX, TREE, VECTOR
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
+from qrf_conformance.core.tables import Sparse
 from qrf_conformance.core.trees import (
     SPEC_ROUTING,
     Routing,
@@ -21,7 +22,7 @@ from qrf_conformance.core.trees import (
 
 
 def assert_routing(
-    answer: Any, trees: Sequence[Any], X: ArrayLike, routing: Routing = SPEC_ROUTING
+    answer: Any, trees: Sequence[Any], X: ArrayLike | Sparse, routing: Routing = SPEC_ROUTING
 ) -> None:
     """`answer`, (trees, rows), is the index of the leaf that each row reaches (CART-routing)."""
     nodes = assert_structure(trees, routing.read(X).shape[1])

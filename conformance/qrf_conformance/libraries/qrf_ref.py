@@ -10,107 +10,110 @@ from qrf_conformance.auditing.bundle import (
     LEVELS,
     Answers,
     Bundle,
+    Ensemble,
     Live,
     Settings,
     StoredMembers,
 )
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.trees import FittedTree
 from qrf_conformance.libraries.common.library import Family, Library, Trait
-from qrf_conformance.libraries.common.training import Training, unfitted, unsupported
+from qrf_conformance.libraries.common.parameters import Parameters, changed_parameters
+from qrf_conformance.libraries.common.reading import Refused, Unsupported, unfitted
+from qrf_conformance.libraries.common.training import Training
+
+PARAMETERS = Parameters(
+    judged="""n_estimators max_depth min_samples_leaf max_features bootstrap max_samples membership
+        combine method learning_rate l2_regularization""",
+    inert="random_state n_jobs",
+    withholding={"max_leaf_values": ("leaf members", "out-of-bag quantiles")},
+)
 
 
-def read(model: Any, training: Training) -> Bundle:
-    for kind, reader in (
-        (qrf_ref.RegressionTree, _tree),
-        (qrf_ref.QuantileRegressionForest, _forest),
-        (qrf_ref.GradientBoosting, _boosting),
+def _trees(model: Any) -> Any:
+    if isinstance(model, qrf_ref.GradientBoosting):
+        return model.booster_.trees
+    return [model.tree_] if isinstance(model, qrf_ref.RegressionTree) else model.trees_
+
+
+def ensemble(model: Any) -> Ensemble:
+    if not isinstance(
+        model, qrf_ref.RegressionTree | qrf_ref.QuantileRegressionForest | qrf_ref.GradientBoosting
     ):
-        if isinstance(model, kind):
-            _match(model, training)
-            return reader(model, training)
-    raise unsupported(model, "a RegressionTree, QuantileRegressionForest or GradientBoosting")
-
-
-def _match(model: Any, training: Training) -> None:
+        raise Unsupported(model, "a RegressionTree, QuantileRegressionForest or GradientBoosting")
     if not hasattr(model, "n_features_in_"):
         raise unfitted(model)
-    names = getattr(model, "feature_names_in_", None)
-    training.match(model.n_features_in_, names, len(model.y_train_))
+    booster = getattr(model, "booster_", None)
+    return Ensemble(
+        library=f"qrf_ref {type(model).__name__}",
+        profile=Profile(),
+        kind="booster" if booster else "forest",
+        trees=[FittedTree(*tree) for tree in _trees(model)],
+        n_features=model.n_features_in_,
+        base=booster.base if booster else 0.0,
+        columns=getattr(model, "feature_names_in_", None),
+    )
+
+
+def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
+    training.match_rows(len(model.y_train_))
     for name, given, kept in (
-        ("X", training.X, model.X_train_),
+        ("X", training.table, model.X_train_),
         ("y", training.y, model.y_train_),
         ("sample_weight", training.weight, model.sample_weight_),
     ):
-        if not np.array_equal(given, kept):
-            raise ValueError(f"{name} is not what the model was fitted with")
+        if not np.array_equal(given, kept):  # type: ignore[arg-type]
+            raise Refused(f"{name} is not what the model was fitted with")
+    params, trees = model.fitted_params_, _trees(model)
 
-
-def _bundle(model: Any, training: Training, trees: Any, answer: Any, **settings: Any) -> Bundle:
-    drawn = qrf_ref.feature_count(training.X.shape[1], getattr(model, "max_features", 1.0))
-    return Bundle(
-        library=f"qrf_ref {type(model).__name__}",
-        profile=Profile(),
-        kind="forest",
-        X=training.X,
-        y=training.y,
-        sample_weight=training.weight,
-        trees=list(trees),
-        settings=Settings(model.max_depth, model.min_samples_leaf, max_features=drawn, **settings),
-        model=Live(answer, lambda at, X: qrf_ref.apply_tree(trees[at], X)),
-    )
-
-
-def _tree(model: Any, training: Training) -> Bundle:
-    def answer(queries: Floats, sample: int) -> Answers:
-        return Answers(
-            leaves=[model.apply(queries)],
-            predictions=model.predict(queries),
-            importances=model.feature_importances_,
+    def answer(X: Any, sample: int) -> Answers:
+        shares = Answers(importances={"total": model.feature_importances_})
+        if isinstance(model, qrf_ref.RegressionTree):
+            return replace(shares, leaves=[model.apply(X)], predictions=model.predict(X))
+        if isinstance(model, qrf_ref.GradientBoosting):
+            return replace(
+                shares,
+                predictions=model.predict(X),
+                staged=dict(enumerate(model.staged_predict(X), 1)),
+            )
+        return replace(
+            shares,
+            leaves=model.apply(X).T,
+            predictions=model.predict_mean(X),
+            quantiles=model.predict(X[:sample], LEVELS),
+            out_of_bag_predictions=model.predict_oob_mean() if params["bootstrap"] else None,
+            out_of_bag_quantiles=model.predict_oob(LEVELS) if params["bootstrap"] else None,
         )
 
-    return _bundle(model, training, [model.tree_], answer)
+    def route(at: int, X: Any) -> Any:
+        return qrf_ref.apply_tree(trees[at], X)
 
-
-def _boosting(model: Any, training: Training) -> Bundle:
-    def answer(queries: Floats, sample: int) -> Answers:
-        return Answers(
-            predictions=model.predict(queries),
-            staged=dict(enumerate(model.staged_predict(queries), 1)),
-            importances=model.feature_importances_,
-        )
-
-    rates = {"learning_rate": model.learning_rate, "l2_regularization": model.l2_regularization}
-    bundle = _bundle(model, training, model.booster_.trees, answer, **rates)
-    return replace(bundle, kind="booster", base=model.booster_.base)
-
-
-def _forest(model: Any, training: Training) -> Bundle:
-    def answer(queries: Floats, sample: int) -> Answers:
-        return Answers(
-            leaves=model.apply(queries).T,
-            predictions=model.predict_mean(queries),
-            quantiles=model.predict(queries[:sample], LEVELS),
-            out_of_bag_predictions=model.predict_oob_mean() if model.bootstrap else None,
-            out_of_bag_quantiles=model.predict_oob(LEVELS) if model.bootstrap else None,
-            importances=model.feature_importances_,
-        )
-
-    size = qrf_ref.bag_size(int(np.count_nonzero(training.weight)), model.max_samples)
-    bundle = _bundle(model, training, model.trees_, answer, bag_size=size)
-    rows = np.arange(len(training.y))
-    stored = zip(model.apply(training.X).T, model.membership_, strict=True)
-    conventions = {"members": model.membership, "combine": model.combine, "method": model.method}
-    summary = ("leaf members", "out-of-bag quantiles") if model.max_leaf_values else ()
-    return replace(
-        bundle,
-        not_checked=dict.fromkeys(
-            summary, "the leaves keep summaries: fit without max_leaf_values"
+    settings = Settings(
+        max_depth=params["max_depth"],
+        min_samples_leaf=params["min_samples_leaf"],
+        max_features=qrf_ref.feature_count(ensemble.n_features, params.get("max_features")),
+        learning_rate=params.get("learning_rate", 1.0),
+        l2_regularization=params.get("l2_regularization", 0.0),
+        n_trees=params.get("n_estimators", 1),
+        bag_size=qrf_ref.bag_size(
+            int(np.count_nonzero(training.weight)), params.get("max_samples")
         ),
-        profile=replace(bundle.profile, **conventions),
-        bags=model.bags_ if model.bootstrap else None,
-        members=[StoredMembers(leaves, training.y, weight, rows) for leaves, weight in stored],
     )
+    found = training.bundle(ensemble, settings=settings, model=Live(answer, route))
+    if isinstance(model, qrf_ref.QuantileRegressionForest):
+        rows, stored = (
+            np.arange(len(training.y)),
+            zip(model.apply(model.X_train_).T, model.membership_, strict=True),
+        )
+        found = replace(
+            found,
+            profile=Profile(
+                members=params["membership"], combine=params["combine"], method=params["method"]
+            ),
+            bags=model.bags_ if params["bootstrap"] else None,
+            members=[StoredMembers(leaves, training.y, weight, rows) for leaves, weight in stored],
+        )
+    return PARAMETERS.account(found, changed_parameters(type(model)(**params)))
 
 
 _TRAITS: tuple[Trait, ...] = ("wide targets", "unbinned", "exact floor")
@@ -130,4 +133,4 @@ FAMILIES = {
     "our-boosting": Family("qrf_ref.GradientBoosting", {"learning_rate": 0.5}, _TRAITS),
 }
 
-LIBRARY = Library("qrf_ref", {"qrf_ref": "qrf-ref"}, read, {"qrf_ref": Profile()}, FAMILIES)
+LIBRARY = Library("qrf_ref", {"qrf_ref": "qrf-ref"}, __name__, {"qrf_ref": Profile()}, FAMILIES)

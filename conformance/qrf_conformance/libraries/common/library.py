@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from qrf_conformance.auditing.bundle import Bundle
+from qrf_conformance.auditing.bundle import Bundle, Ensemble
 from qrf_conformance.auditing.profiles import Profile
 from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Crashed, NotChecked, Rejected, describe
@@ -45,13 +45,23 @@ class Family:
         return kind(**{**self.settings, **{key: value for key, value in own.items() if key}})
 
 
+class Reader(Protocol):
+    """A module that reads a library's models."""
+
+    def ensemble(self, model: Any) -> Ensemble:
+        """What the model predicts with. It needs no data."""
+
+    def bundle(self, model: Any, ensemble: Ensemble, training: Training) -> Bundle:
+        """That, with how it was fitted and a way to ask it."""
+
+
 @dataclass(frozen=True)
 class Library:
     """Making one imports nothing that is optional, so a bundle can name any profile."""
 
     name: str  # after --library
     needs: Mapping[str, str] = field(default_factory=dict)  # for --library: package -> pip's name
-    read: Callable[[Any, Training], Bundle] | None = None
+    reading: str | None = None  # the module that reads its models: a `Reader`
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     families: Mapping[str, Family] = field(default_factory=dict)  # driven through the scenarios
     checks: Callable[[], Iterable[Check]] = tuple  # any others

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.auditing.bundle import STAGES
-from qrf_conformance.auditing.stages import run_stages
+from qrf_conformance.auditing.run import run_stages
+from qrf_conformance.auditing.stages import NAMES
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Fault, NotChecked, PortError
@@ -23,9 +23,7 @@ from qrf_conformance.libraries.common.scenarios import (
     smooth,
     zero_weights,
 )
-from qrf_conformance.libraries.common.training import BINNED
 
-LOSSLESS_BINS = 64  # every binned library keeps at least this many values of a feature apart
 SAME = 1e-5  # of the largest prediction: two fits may sum in another order, in float32
 
 
@@ -44,13 +42,10 @@ def fit(family: Family, data: Data, **settings: Any) -> Any:
 
 
 def assert_audit(
-    model: Any, data: Data, about: str, strict: bool = False, stages: tuple[str, ...] = STAGES
+    model: Any, data: Data, about: str, strict: bool = False, stages: tuple[str, ...] = NAMES
 ) -> None:
-    """The model passes its audit, including a binned search if the bins lose nothing."""
+    """The model passes its audit."""
     bundle = bundle_of(model, *data)
-    if max(len(np.unique(column)) for column in bundle.X.T) <= LOSSLESS_BINS:
-        kept = {stage: why for stage, why in bundle.not_checked.items() if why != BINNED}
-        bundle = replace(bundle, not_checked=kept)
     if strict:  # here a library may not plead that small values are zero
         bundle = replace(bundle, profile=replace(bundle.profile, zero_band=0.0))
     report = attempt(run_stages, bundle, strict, stages)
@@ -63,8 +58,8 @@ def assert_audit(
             model=report.library,
             where=stage.place,
         )
-    if not report.checked:
-        raise NotChecked("no stage could be checked")
+    if report.gaps:
+        raise NotChecked(f"{report.gaps[0].name}: {report.gaps[0].detail}")
 
 
 def _audit_scenario(family: Family, scenario: Scenario, rng: Generator) -> None:
@@ -151,8 +146,9 @@ def _fractions(family: Family, rng: Generator) -> None:
     """0.7 × 90 falls just short of 63 in floating point."""
     data = grid(rng, 90, 90)
     settings = {"max_samples": 0.7} if "bagged" in family.traits else {}
-    bundle = bundle_of(fit(family, data, max_features=0.7, **settings), *data)
-    assert_near(bundle.settings.max_features, 63, 0, "0.7 of 90 features", "NUM-counts")
+    model = fit(family, data, max_features=0.7, **settings)
+    bundle, tree = bundle_of(model, *data), np.ravel(getattr(model, "estimators_", [model])[0])[0]
+    assert_near(tree.max_features_, 63, 0, "0.7 of 90 features", "NUM-counts")
     if "bagged" in family.traits:
         assert_near(bundle.bags[0].sum(), 63, 0, "0.7 of 90 rows", "NUM-counts")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.auditing.bundle import SEARCH, STAGES
+from qrf_conformance.auditing.stages import NAMES
 from qrf_conformance.core.check import Level
 from qrf_conformance.libraries.common.library import Trait
 
@@ -75,13 +75,13 @@ class Scenario(NamedTuple):
     make: Callable[[Generator], Data]
     clause: str = "CART-best-cut"
     level: Level = "core"
-    stages: tuple[str, ...] = STAGES
+    stages: tuple[str, ...] = NAMES
     settings: dict[str, Any] = {}  # noqa: RUF012  (never changed)
     draws: int = 3
     applies: Trait | None = None
 
 
-CUTS = ("structure", "legal cuts", *SEARCH)
+CUTS = ("structure", "legal cuts", "best cuts", "stopping")
 SCENARIOS = {
     "grid": Scenario("small whole numbers", grid),
     "leaf-floor": Scenario("a leaf floor of 7", grid, "CART-legal-cut", settings={"leaf": 7}),

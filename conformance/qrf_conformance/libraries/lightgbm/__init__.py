@@ -1,7 +1,7 @@
 """LightGBM."""
 
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.libraries.common.library import Family, Library, lazily
+from qrf_conformance.libraries.common.library import Family, Library
 
 PROFILES = {
     "lightgbm": Profile(
@@ -32,7 +32,7 @@ FAMILIES = {
 LIBRARY = Library(
     "lightgbm",
     {"lightgbm": "lightgbm", "sklearn": "scikit-learn"},
-    lazily(__name__, "reading.read"),
+    None,
     PROFILES,
     FAMILIES,
 )

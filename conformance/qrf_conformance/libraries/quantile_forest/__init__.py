@@ -26,7 +26,7 @@ FAMILIES = {
 LIBRARY = Library(
     "quantile-forest",
     {"quantile_forest": "quantile-forest"},
-    lazily(__name__, "reading.read"),
+    f"{__name__}.reading",
     PROFILES,
     FAMILIES,
     lazily(__name__, "options.checks"),

@@ -1,33 +1,54 @@
-"""quantile-forest: scikit-learn's forest, with members stored in the leaves."""
+"""Read quantile-forest's regressors."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import quantile_forest
 
 from qrf_conformance.auditing.bundle import (
     LEVELS,
+    OUTPUTS,
     Answers,
     Bundle,
+    Ensemble,
     Live,
     StoredMembers,
-    exclusions,
+    reasons,
 )
-from qrf_conformance.core.arrays import Floats
-from qrf_conformance.libraries.common.training import MONOTONE, Training, unfitted
-from qrf_conformance.libraries.quantile_forest import PROFILES
-from qrf_conformance.libraries.sklearn.reading import forest, forest_answers
+from qrf_conformance.core.tables import Sparse, Table
+from qrf_conformance.libraries.common.parameters import changed_parameters
+from qrf_conformance.libraries.common.reading import Refused, unfitted
+from qrf_conformance.libraries.common.training import Training
+from qrf_conformance.libraries.sklearn import exact, reading
+
+PARAMETERS = replace(
+    reading.PARAMETERS,
+    judged=f"{reading.PARAMETERS.judged} max_samples_leaf",
+    inert=f"{reading.PARAMETERS.inert} default_quantiles",
+)
+DENSE_ENTRIES = 1 << 20
+CLIPPED = "the specification does not cover members that are clipped to monotonic_cst"
 
 
-def read(model: Any, training: Training) -> Bundle:
+def ensemble(model: Any) -> Ensemble:
     if not hasattr(model, "forest_"):
         raise unfitted(model)
-    training.match(model.n_features_in_, getattr(model, "feature_names_in_", None))
-    bundle = forest(model, training)
+    forest = exact.ensemble(model)
+    return replace(
+        forest,
+        library=f"quantile-forest {quantile_forest.__version__} {type(model).__name__}",
+        profile=replace(
+            forest.profile, members="in_bag", combine="pooled", method="linear", mean="members"
+        ),
+    )
+
+
+def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
+    forest = exact.forest(model, ensemble, training)
     order, targets = model.sorter_[:, 0], np.asarray(model.forest_.y_train)[0]
     if not np.array_equal(training.y[order], targets):
-        raise ValueError("y is not what the model was fitted on, or its rows are in another order")
+        raise Refused("y is not what the model was fitted on, or its rows are in another order")
 
     members = []
     for slots in np.asarray(model.forest_.y_train_leaves)[:, :, 0]:
@@ -38,29 +59,36 @@ def read(model: Any, training: Training) -> Bundle:
     if isinstance(limit, float):
         limit = int(np.ceil(limit * len(order)))
 
-    def answer(queries: Floats, sample: int) -> Answers:
-        levels, rows = list(LEVELS), training.X[:sample]
-        out_of_bag = None
+    def predict(rows: Table, levels: Any, **options: Any) -> Any:
+        """It fits on a sparse matrix, but may fail to predict from one."""
+        if not isinstance(rows, Sparse):
+            return model.predict(rows, levels, **options)
+        step, parts = DENSE_ENTRIES // rows.shape[1] + 1, []
+        for part in (slice(first, first + step) for first in range(0, len(rows), step)):
+            own = (
+                options | {"indices": options["indices"][part]} if "indices" in options else options
+            )
+            parts.append(predict(training.as_given(rows[part]).toarray(), levels, **own))
+        return np.concatenate(parts)
+
+    def answer(queries: Table, sample: int) -> Answers:
+        levels, rows, out_of_bag = list(LEVELS), training.table[:sample], None
         if model.bootstrap:
-            indices = np.arange(len(rows))
-            out_of_bag = model.predict(rows, levels, oob_score=True, indices=indices)
+            out_of_bag = predict(rows, levels, oob_score=True, indices=np.arange(len(rows)))
         # The weighted route passes over all training rows for each query; keep that for a sample.
-        means = model.predict(queries, "mean", weighted_quantile=False)
+        means = predict(queries, "mean", weighted_quantile=False)
         return replace(
-            forest_answers(model, queries, means),
-            quantiles=model.predict(queries[:sample], levels),
+            exact.forest_answers(model, training.as_given(queries), means),
+            quantiles=predict(queries[:sample], levels),
             out_of_bag_quantiles=out_of_bag,
         )
 
-    assert isinstance(bundle.model, Live)
-    clipped = "means", "quantiles", "out-of-bag quantiles"
-    return replace(
-        bundle,
-        library=f"quantile-forest {quantile_forest.__version__} {type(model).__name__}",
-        profile=replace(PROFILES["quantile-forest"], sample_weight=bundle.profile.sample_weight),
-        settings=replace(bundle.settings, max_members=limit),
-        model=bundle.model._replace(answer=answer),
+    found = replace(
+        forest,
+        settings=replace(forest.settings, max_members=limit),
+        model=cast(Live, forest.model)._replace(answer=answer),
         members=members,
-        not_checked={**bundle.not_checked}
-        | exclusions((model.monotonic_cst is not None, clipped, MONOTONE)),
+        not_checked={**forest.not_checked}
+        | reasons((any(forest.settings.monotone), [OUTPUTS], CLIPPED)),
     )
+    return PARAMETERS.account(found, changed_parameters(model))

@@ -9,7 +9,9 @@ _EXACT = Profile(features="float32")
 PROFILES = {
     "sklearn": _EXACT,
     "sklearn-forest": replace(_EXACT, sample_weight="draws", importance="per_tree"),
-    "sklearn-hist": Profile(gradients="float32", threshold="bin_edge", zero_gain="stops"),
+    "sklearn-hist": Profile(
+        gradients="float32", threshold="bin_edge", zero_gain="stops", zero_weight="counted"
+    ),
 }
 
 TRAITS: tuple[Trait, ...] = ("wide targets", "sparse", "unbinned", "exact floor", "fractions")
@@ -32,7 +34,7 @@ FAMILIES = {
 LIBRARY = Library(
     "sklearn",
     {"sklearn": "scikit-learn"},
-    lazily(__name__, "reading.read"),
+    f"{__name__}.reading",
     PROFILES,
     FAMILIES,
     lazily(__name__, "permutation.checks"),

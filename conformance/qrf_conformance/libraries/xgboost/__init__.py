@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.libraries.common.library import Family, Library, Trait, lazily
+from qrf_conformance.libraries.common.library import Family, Library, Trait
 
 _XGBOOST = Profile(
     features="float32",
@@ -45,7 +45,7 @@ FAMILIES = {
 LIBRARY = Library(
     "xgboost",
     {"xgboost": "xgboost", "sklearn": "scikit-learn"},
-    lazily(__name__, "reading.read"),
+    None,
     PROFILES,
     FAMILIES,
 )
