@@ -156,7 +156,6 @@ def test_a_cycle_is_reported_without_asking_the_model():
         (ours, {"members": "in_bag"}, "leaf members", "matches leaves filled from all rows"),
         (ours, {"left_if": "<"}, "routing", "matches x <= threshold on float64 features"),
         (forest, {"features": "float64"}, "routing", "matches x <= threshold on float32 features"),
-        (forest, {"importance": "total"}, "importance", "matches shares found tree by tree"),
         (ours, {"mean": "members"}, "means", "matches the mean of the trees"),
     ],
 )
@@ -265,3 +264,10 @@ def test_the_reference_passes_the_library_checks():
 def test_an_unknown_library_is_bad_usage(capsys):
     assert main(["check", "--library", "catboost"]) == 2
     assert "quantile-forest" in capsys.readouterr().err
+
+
+def test_another_kind_of_importance_is_named():
+    model = forest()
+    gains = sum(each.tree_.compute_feature_importances(False) for each in model.estimators_)
+    model.__class__ = type("Pooled", (type(model),), {"feature_importances_": gains / gains.sum()})
+    assert "matches shares of the total drop in SSE" in audit(model, X, y).failure.detail

@@ -17,6 +17,7 @@ from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_boost
 from qrf_conformance.judges.columns import Columns
 from qrf_conformance.judges.growth import Growth, Rules
+from qrf_conformance.judges.importance import Credits, assert_importance
 from qrf_conformance.judges.randomness import assert_frequency
 from qrf_conformance.judges.trees import assert_routing
 from qrf_conformance.strategies.trees import samples
@@ -169,10 +170,9 @@ def test_a_fitted_forest_passes_until_one_node_is_changed(field, leaf, clause):
         [np.bincount(rows, minlength=300) for rows in model.estimators_samples_], 5, 300, size=300
     )
     growth = cart.assert_grow_forest(trees, X, y, bags, min_samples_leaf=2, max_features=2)
-    cuts.assert_importance(model.feature_importances_, growth, per_tree=True)
-    assert (
-        clause_of(cuts.assert_importance, model.feature_importances_, growth) == "CART-importance"
-    )
+    judged = model.feature_importances_, Credits.of(growth.gains), X.shape[1], CORE
+    assert_importance(*judged, "trees")
+    assert clause_of(assert_importance, *judged) == "CART-importance"
 
     node = np.flatnonzero((trees[3][0] < 0) == leaf)[7]
     trees[3][field][node] += 1e-7

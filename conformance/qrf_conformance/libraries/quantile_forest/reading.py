@@ -37,6 +37,7 @@ def ensemble(model: Any) -> Ensemble:
     forest = exact.ensemble(model)
     return replace(
         forest,
+        takes_missing=False,
         library=f"quantile-forest {quantile_forest.__version__} {type(model).__name__}",
         profile=replace(
             forest.profile, members="in_bag", combine="pooled", method="linear", mean="members"

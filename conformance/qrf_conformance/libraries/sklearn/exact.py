@@ -52,14 +52,6 @@ def _boosted(model: Any) -> bool:
     return hasattr(model, "learning_rate")
 
 
-def _takes_missing(model: Any) -> bool:
-    try:
-        model.predict(np.full((1, model.n_features_in_), np.nan))
-    except ValueError:
-        return False
-    return True
-
-
 def ensemble(model: Any) -> Ensemble:
     estimators, boosted = _estimators(model), _boosted(model)
     if estimators[0].n_outputs_ > 1:
@@ -93,19 +85,10 @@ def ensemble(model: Any) -> Ensemble:
         n_features=model.n_features_in_,
         base=float(np.ravel(start)[0]),
         unread="it starts from another model" if _starts_from_a_model(model) else "",
-        takes_missing=_well_formed(stored) and _takes_missing(model),
+        takes_missing=not boosted and estimators[0]._support_missing_values(np.zeros((1, 1))),
         columns=getattr(model, "feature_names_in_", None),
         node_weights=[tree.weighted_n_node_samples for tree in stored],
         node_counts=[tree.n_node_samples.astype(float) for tree in stored],
-    )
-
-
-def _well_formed(trees: Sequence[Any]) -> bool:
-    """Whether it is safe to let compiled code walk the trees: children come after their parents."""
-    return all(
-        ((side == -1) | ((side > np.arange(len(side))) & (side < len(side)))).all()
-        for tree in trees
-        for side in (tree.children_left, tree.children_right)
     )
 
 
