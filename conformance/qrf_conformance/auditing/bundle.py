@@ -120,6 +120,7 @@ class Ensemble:
         default_factory=dict
     )  # feature -> what each code means
     codes_categories: bool = False  # whether it reads any column of categories by its codes
+    category_lists: Sequence[Sequence[Any]] = ()  # then the labels of each, if it kept them
     # What the model recorded for each node of each tree; NaN where it recorded nothing.
     node_weights: Sequence[Floats] | None = None
     node_counts: Sequence[Floats] | None = None

@@ -106,6 +106,7 @@ def read_features(X: Any, model: Ensemble) -> Features:
     labels = {
         at: list(X.dtypes.iloc[at].categories) for at in coded if model.codes_categories
     } | dict(model.labels)
+    labels |= zip(coded, model.category_lists, strict=False)
     if not hasattr(X, "iloc") and not labels:
         return Features(X, np.ascontiguousarray(_numbers(X)), labels)
     table = np.empty(X.shape)

@@ -1,5 +1,7 @@
 """LightGBM."""
 
+from dataclasses import replace
+
 from qrf_conformance.auditing.profiles import Profile
 from qrf_conformance.libraries.common.library import Family, Library
 
@@ -13,6 +15,14 @@ PROFILES = {
         importance="penalised",
     )
 }
+# A live model tells more than a bundle that names the profile above, and is held to more.
+LIVE = replace(
+    PROFILES["lightgbm"],
+    zero_band=1.0000000180025095e-35,  # 1e-35 in float32
+    leaf_floor="estimated",
+    zero_weight="counted",
+    gainless_features="dropped",
+)
 _FREE = {
     "random_state": 0,
     "learning_rate": 0.5,
@@ -32,7 +42,7 @@ FAMILIES = {
 LIBRARY = Library(
     "lightgbm",
     {"lightgbm": "lightgbm", "sklearn": "scikit-learn"},
-    None,
+    f"{__name__}.reading",
     PROFILES,
     FAMILIES,
 )
