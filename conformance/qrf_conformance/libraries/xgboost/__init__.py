@@ -45,7 +45,7 @@ FAMILIES = {
 LIBRARY = Library(
     "xgboost",
     {"xgboost": "xgboost", "sklearn": "scikit-learn"},
-    None,
+    f"{__name__}.reading",
     PROFILES,
     FAMILIES,
 )
