@@ -140,3 +140,6 @@ def batches(subject: Subject) -> Iterator[Batch]:
                 if (first + at + 1) % width == 0:
                     before = total
         yield batch
+        for growth in vars(batch).values():
+            if isinstance(growth, Growth):  # it is in a cycle, which would keep its arrays for long
+                vars(growth).clear()

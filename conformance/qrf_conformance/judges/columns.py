@@ -4,8 +4,10 @@ This is how a search is told what it may try: ranks for an exact search, bins fo
 """
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.core.tables import Sparse, Table, stored_columns, values_at
@@ -64,6 +66,10 @@ class Columns:
         )
         # Feature -> its categories, and each row's place among them, which is last if it has none.
         self.categories = {f: _categories(values_at(X, np.arange(n_rows), f)) for f in categorical}
+
+    @cached_property
+    def by_row(self) -> NDArray[np.int32]:
+        return np.ascontiguousarray(self.code.T)
 
     def value(self, feature: Indices, code: Indices) -> Floats:
         """The least value that has each code; infinity for a missing one."""

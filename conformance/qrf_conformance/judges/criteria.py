@@ -55,15 +55,14 @@ class Gains:
         """The merit of cuts with these sides; -inf where the criterion forbids one."""
         if self.l2:
             left, right = left + self.phantom[node], right + self.phantom[node]
-        a, b = left.real.copy(), right.real.copy()
-        gap = left.imag / a - right.imag / b
-        return reals(a / (a + b) * b * gap * gap)
+        # The sides' moments add up to 0, so this is W_L·W_R / W · (ȳ_L − ȳ_R)².
+        return reals(left.imag / left.real * left.imag + right.imag / right.real * right.imag)
 
     def merits_along(
         self, node: Indices, feature: Indices, mass: Mass
     ) -> tuple[Floats, Mass, Mass]:
         """For ordered masses, (lines, width): the merit of a cut at each gap, and its sides."""
-        left, right = running_sides(mass)
+        left, right = running_sides(mass, self.growth.whole_weights)
         return self.merit(node, feature, left, right), left, right
 
     @cached_property
@@ -329,9 +328,11 @@ def as_mass(weight: Floats, moment: Floats) -> Mass:
     return mass
 
 
-def running_sides(terms: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Sums left and right of each gap. The right is not total − left, which would cancel."""
-    return terms[..., :-1].cumsum(axis=-1), terms[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+def running_sides(terms: NDArray[Any], whole: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Sums either side of each gap. Total − left loses a light side, unless weights are whole."""
+    left = terms.cumsum(axis=-1)
+    right = left[..., -1:] - left if whole else terms[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+    return left[..., :-1], right[..., : terms.shape[-1] - 1]
 
 
 Criterion = Callable[["Growth"], Gains]

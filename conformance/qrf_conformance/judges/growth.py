@@ -236,10 +236,18 @@ class Growth:
         return 0.0 if by_weight else rules.min_samples_leaf, weight
 
     @cached_property
+    def whole_weights(self) -> bool:
+        """Whether they are small whole numbers, which add up without rounding."""
+        return bool(
+            (self.weight == np.floor(self.weight.clip(max=1024))).all()
+            and (self.copies == np.floor(self.copies)).all()
+        )
+
+    @cached_property
     def floor_slack(self) -> float:
         """The relative rounding error of a sum of weights."""
-        whole = not (self.weight != np.floor(self.weight)).any()
-        return 0.0 if whole else 2 * len(self.X) * self.standard.roundoff + 16 * self.rules.accuracy
+        rounding = 2 * len(self.X) * self.standard.roundoff + 16 * self.rules.accuracy
+        return 0.0 if self.whole_weights else rounding
 
     @cached_property
     @np.errstate(all="ignore")

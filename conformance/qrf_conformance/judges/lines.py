@@ -77,11 +77,11 @@ def sorted_lines(growth: "Growth", nodes: Indices, features: Indices) -> Iterato
     bits = rows.size.bit_length()
     kind: Any = np.int32 if columns.padding.bit_length() + bits < 32 else np.int64
     place, step = np.arange(rows.size, dtype=kind).reshape(rows.shape), BLOCK_SIZE // rows.size + 1
+    codes = columns.by_row.take(rows, axis=0).transpose(2, 0, 1)  # a row's codes lie together
     for first in range(0, len(features), step):
         part = features[first : first + step]
-        key: Any = columns.code.take(part[..., None] * (len(growth.X) + 1) + rows).astype(
-            kind, copy=False
-        )
+        key: Any = codes[part[:, 0]] if part.shape[1] == 1 else codes[part, np.arange(len(nodes))]
+        key = key.astype(kind, order="C", copy=False)
         key <<= bits
         key |= place
         key = key.reshape(-1, width)
@@ -90,7 +90,11 @@ def sorted_lines(growth: "Growth", nodes: Indices, features: Indices) -> Iterato
         key >>= bits
         node, feature = (each.reshape(-1, 1) for each in np.broadcast_arrays(nodes, part))
         yield Lines(
-            node, feature, key, mass.take(order), None if copies is None else copies.take(order)
+            node,
+            feature,
+            key,
+            mass.take(order, mode="clip"),
+            None if copies is None else copies.take(order),
         )
 
 
@@ -200,7 +204,7 @@ def meets_floors(
 ) -> Flags:
     """Whether both sides surely have the least count and the least weight (CART-legal-cut)."""
     least_count, least_weight = growth.floors
-    legal = np.minimum(*counts) >= max(least_count, 1e-9)
+    legal = (counts[0] >= (least := max(least_count, 1e-9))) & (counts[1] >= least)
     if least_weight.any():  # a sum that only just reaches the floor may round below it
         floor = scaled(
             least_weight[node] * (1 + growth.floor_slack), -growth.summary.weight_exponent[node]

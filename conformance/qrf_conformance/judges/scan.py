@@ -114,10 +114,11 @@ def merits(growth: "Growth", lines: Lines) -> Floats:
     if growth.rules.floor_counts == "estimated":
         gap &= np.minimum(*counts) > 0
         counts = estimated_counts(growth, lines, -1)
-    legal = gap & meets_floors(growth, lines.node, (left, right), counts)
+    gap &= meets_floors(growth, lines.node, (left, right), counts)
     if growth.rules.counts_weightless:  # a side may have rows and no mean
-        legal &= ~np.isnan(merit)
-    return np.where(legal, merit, -np.inf)
+        gap &= np.isfinite(merit)
+    np.putmask(merit, ~gap, -np.inf)
+    return merit
 
 
 def estimated_counts(growth: "Growth", lines: Lines, lean: int) -> tuple[Floats, Floats]:
