@@ -8,6 +8,7 @@ resident size during one more run, in a forked process (Linux only).
 import ctypes
 import functools
 import multiprocessing
+import pickle
 import re
 import subprocess
 import sys
@@ -107,6 +108,30 @@ def close(tolerance, measure=lambda result: result):
     return agree
 
 
+def leaves(X):
+    """The random streams differ, so forests agree in size and in loss, not number for number."""
+    return lambda model: sum(len(np.unique(column)) for column in model.apply(X).T)
+
+
+def twin_of(settings, X, y):
+    """We time our default, which keeps more rows in a leaf than quantile-forest does.
+
+    Its twin has the same trees and the peer's conventions, so that their losses can be compared.
+    """
+    conventions = {"membership": "in_bag", "combine": "pooled", "method": "linear"}
+    return QuantileRegressionForest(**conventions, **settings).fit(X, y)
+
+
+def same_loss(targets, twin_predictions, levels=LEVELS):
+    def agree(our_predictions, their_predictions):
+        both = np.array([twin_predictions, their_predictions])
+        known = ~np.isnan(both).any(axis=(0, 2))
+        losses = [qrf_ref.pinball_loss(targets[known], each[known], levels) for each in both]
+        return our_predictions.shape == their_predictions.shape and close(0.05)(*losses)
+
+    return agree
+
+
 def one_forest(shape, rows, features, kind, trees, depth, leaf, max_features):
     (X, y), (queries, truth) = data(rows, features, kind), data(rows // 4, features, kind, seed=1)
     settings = {"n_estimators": trees, "max_depth": depth, "min_samples_leaf": leaf}
@@ -114,29 +139,11 @@ def one_forest(shape, rows, features, kind, trees, depth, leaf, max_features):
     ours, scikit = QuantileRegressionForest(**settings), ensemble.RandomForestRegressor(**settings)
     theirs = RandomForestQuantileRegressor(max_samples_leaf=None, **settings)
 
-    # The random streams differ, so forests agree in size and in loss, not number for number.
-    def leaves(model):
-        return sum(len(np.unique(column)) for column in model.apply(X).T)
-
-    def same_loss(targets, twin_predictions):
-        def agree(our_predictions, their_predictions):
-            both = np.array([twin_predictions, their_predictions])
-            known = ~np.isnan(both).any(axis=(0, 2))
-            losses = [qrf_ref.pinball_loss(targets[known], each[known], LEVELS) for each in both]
-            return our_predictions.shape == their_predictions.shape and close(0.05)(*losses)
-
-        return agree
-
     def fit_scikit():
         return scikit.fit(X, y)
 
-    compare("Forest fit", shape, lambda: ours.fit(X, y), fit_scikit, close(0.05, leaves), 0.7)
-    # We time our default, which keeps more rows in a leaf than the peer does. Its twin has the
-    # same trees and the peer's conventions, so that their losses can be compared.
-    twin = QuantileRegressionForest(
-        membership="in_bag", combine="pooled", method="linear", **settings
-    )
-    twin.fit(X, y)
+    compare("Forest fit", shape, lambda: ours.fit(X, y), fit_scikit, close(0.05, leaves(X)), 0.7)
+    twin = twin_of(settings, X, y)
     compare(
         "Fit and 19 quantiles",
         shape,
@@ -183,6 +190,98 @@ def one_forest(shape, rows, features, kind, trees, depth, leaf, max_features):
 def forests():
     for shape, workload in FORESTS.items():
         one_forest(shape, *workload)
+
+
+def large_leaves():
+    """TREES grows its forests with leaves of hundreds of rows."""
+
+    def one(rows, features, trees, leaf, **options):
+        (X, y), (queries, truth) = data(rows, features), data(rows // 4, features, seed=1)
+        settings = {"n_estimators": trees, "min_samples_leaf": leaf, "random_state": 0} | options
+        ours, levels = QuantileRegressionForest(**settings), [0.1, 0.5, 0.9]
+        theirs = RandomForestQuantileRegressor(max_samples_leaf=None, **settings)
+        compare(
+            "Fit and 3 quantiles",
+            f"{rows:,}×{features}, {trees} trees, leaves of {leaf:,}",
+            lambda: ours.fit(X, y).predict(queries, levels),
+            lambda: theirs.fit(X, y).predict(queries, quantiles=levels),
+            same_loss(truth, twin_of(settings, X, y).predict(queries, levels), levels),
+            0.5,
+        )
+
+    one(15_000, 8, 100, 400)
+    one(20_000, 26, 200, 500, max_features=0.33, max_samples=0.5)
+    one(30_000, 8, 100, 1500, max_features=0.33)
+
+
+def out_of_bag():
+    def one(rows, trees, leaf):
+        X, y = data(rows, 8)
+        settings = {"n_estimators": trees, "min_samples_leaf": leaf, "random_state": 0}
+        ours = QuantileRegressionForest(**settings).fit(X, y)
+        theirs = RandomForestQuantileRegressor(max_samples_leaf=None, **settings).fit(X, y)
+        compare(
+            "Out-of-bag quantiles",
+            f"{rows:,}×8, {trees} trees, leaves of {leaf:,}",
+            lambda: ours.predict_oob(LEVELS),
+            lambda: theirs.predict(X, quantiles=LEVELS, oob_score=True),
+            same_loss(y, twin_of(settings, X, y).predict_oob(LEVELS)),
+            0.5,
+        )
+
+    one(10_000, 20, 500)
+    one(6000, 60, 800)
+
+
+def zeros():
+    """Equal targets are never parted, so most rows share a few huge leaves. We are our own peer."""
+
+    def calibration(rows, kept):
+        X, y = data(rows, 4)
+        y = np.where(kept(X, y), np.exp(y / 2), 0)
+        forest = QuantileRegressionForest(100, random_state=0).fit(X, y)
+        return lambda: qrf_ref.fit_calibration(forest, [0.05, 0.95])
+
+    for shape, kept in {
+        "84% zeros, set by a feature": lambda X, y: X[:, 0] > 0.84,
+        "84% zeros, set by the target": lambda X, y: y > np.quantile(y, 0.84),
+    }.items():
+        compare(
+            "Calibration on 20,000 rows, against 2,000",
+            shape,
+            calibration(20_000, kept),
+            calibration(2000, kept),
+            lambda *both: all(each.levels[0] <= each.levels[1] for each in both),
+            15,
+        )
+
+
+def few_values():
+    def one(rows, features, leaf):
+        X, y = data(rows, features, "coarse")
+        settings = {"n_estimators": 20, "min_samples_leaf": leaf, "random_state": 0}
+        compare(
+            "Forest fit",
+            f"5 distinct values, {rows:,}×{features}, leaves of {leaf}",
+            lambda: QuantileRegressionForest(**settings).fit(X, y),
+            lambda: ensemble.RandomForestRegressor(**settings).fit(X, y),
+            close(0.05, leaves(X)),
+            1,
+        )
+
+    one(20_000, 8, 5)
+    one(10_000, 26, 20)
+
+
+def memory():
+    X, y = data(50_000, 8)
+    booster, shape = GradientBoosting(300), "300 rounds on 50,000×8"
+    alone("Boosting", shape, lambda: booster.fit(X, y))
+    alone("Its feature_importances_", shape, lambda: booster.feature_importances_)
+    forest = QuantileRegressionForest(200, min_samples_leaf=500, random_state=0)
+    stored = pickle.dumps(forest.fit(*data(20_000, 8)))
+    shape = f"20,000×8, 200 trees, leaves of 500: {len(stored) / 1e6:.1f} MB"
+    alone("Opening a pickled forest", shape, lambda: pickle.loads(stored))
 
 
 def boosting():
@@ -315,7 +414,9 @@ def commands():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="quantile_forest")  # rows with no out-of-bag tree
-    parts = {part.__name__: part for part in (forests, boosting, shapley, scores, scale, commands)}
+    worst_cases = large_leaves, out_of_bag, zeros, few_values, memory
+    every_part = forests, *worst_cases, boosting, shapley, scores, scale, commands
+    parts = {part.__name__: part for part in every_part}
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"no benchmark is called {unknown.pop()!r}; choose from {', '.join(parts)}")
     print("| Work | Input | Ours, s | Peer, s | Ratio | Target | Our MB | Peer's MB |")
