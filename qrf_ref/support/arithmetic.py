@@ -83,10 +83,13 @@ def mean(values: Floats, weights: Floats | None = None, where: Bools | None = No
     return result
 
 
-def run_means(values: Floats, sizes: Ints, weights: Floats | None = None) -> Floats:
-    """The weighted mean of each run. It never overflows, nor leaves the range of the values."""
+def run_means(values: Floats, sizes: Ints, weights: Floats | None = None, *ends: Floats) -> Floats:
+    """The weighted mean of each run. It never overflows, nor leaves the range of the values.
+
+    `ends` are the least and greatest of each run, if they are known already.
+    """
     first = arrays.starts(sizes)
-    least, most = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
+    least, most = ends or (np.minimum.reduceat(values, first), np.maximum.reduceat(values, first))
     scale = power_of_two(np.maximum(-least, most))
     terms = values / scale.repeat(sizes)
     if weights is None:

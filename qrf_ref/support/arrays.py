@@ -78,7 +78,7 @@ def sort_with_order(keys: Ints) -> tuple[Ints, Ints]:
     the low bits of its key.
     """
     bits = keys.shape[-1].bit_length()
-    packed = keys << bits
+    packed = np.left_shift(keys, bits, dtype=np.intp)
     packed |= np.arange(keys.shape[-1])
     packed.sort()
     order = packed & ((1 << bits) - 1)
@@ -100,20 +100,22 @@ def reorder(table: NDArray[Any], order: Ints) -> NDArray[Any]:
     return table.take(first + order)
 
 
-def sums_by_key(keys: Ints, values: Floats, sizes: Ints, n_keys: int) -> tuple[Ints, Floats]:
+def sums_by_key(
+    keys: Ints, values: Floats, sizes: Ints, least: Ints, n_keys: int
+) -> tuple[Ints, Floats]:
     """Within each run, add up the values of equal key. Gives stacks of ascending keys and sums.
 
-    A line may also hold other keys, with a sum of zero.
+    A run's keys are counted from its `least`. A line may also hold other keys, with a sum of zero.
     """
     edges = np.arange(len(sizes) + 1) * n_keys
-    keys = keys + edges[:-1].repeat(sizes)
+    keys = keys + (edges[:-1] - least).repeat(sizes)
     if edges[-1] > 4 * len(keys):  # most keys are absent: count only those present
         keys, order = sort_with_order(keys)
         new = np.diff(keys, prepend=-1) > 0
         keys, sums = keys[new], np.bincount(new.cumsum() - 1, values.take(order)).astype(float)
     else:
         sums = np.bincount(keys, values, edges[-1]).astype(float, copy=False)
-        if 2 * np.count_nonzero(present := sums > 0) > len(sums):
+        if 3 * np.count_nonzero(present := sums > 0) > len(sums):
             return np.broadcast_to(np.arange(n_keys), (len(sizes), n_keys)), sums.reshape(
                 -1, n_keys
             )

@@ -27,17 +27,13 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.first)
 
-    def of_members(self, leaves: Ints) -> Ints:
-        """The block of each member of these leaves, as runs."""
-        entry = arrays.ranges(self.filled.first[leaves], self.filled.size[leaves])
-        return self.of_rank.take(self.filled.member.take(entry))
-
     def cells(self, leaves: Ints) -> Cells:
         """(leaves, blocks): the members of each leaf that lie in each block."""
         size = self.filled.size[leaves]
         counts = np.empty((len(leaves), len(self)), arrays.narrowest(size.max()))
         for part in arrays.pieces(size + len(self), IN_CACHE):
-            cell = self.of_members(leaves[part])
+            entry = arrays.ranges(self.filled.first[leaves[part]], size[part])
+            cell = self.of_rank.take(self.filled.member.take(entry))
             cell += np.arange(0, counts[part].size, len(self)).repeat(size[part])
             counts[part] = np.bincount(cell, minlength=counts[part].size).reshape(-1, len(self))
         first = self.filled.first[leaves, None] + counts.cumsum(axis=1) - counts
@@ -56,8 +52,11 @@ def quickest_blocks(filled: FilledForest, leaves: Ints, n_levels: int) -> Blocks
     size, trial = filled.size.take(leaves), Blocks(filled, 256)
     trees, members = np.count_nonzero(size) / len(leaves), size.sum() / len(leaves)
     distinct = arrays.distinct_keys(leaves, len(filled.size))[0]
-    sample = leaves[:: -(-len(leaves) // min(16, len(leaves) // 8))].ravel()
-    in_mixed_blocks = trial.mixed[trial.of_members(sample)].mean()
+    first, held = filled.first[leaves][size > 0], size[size > 0]
+    sample = slice(None, None, len(held) // 256 + 1)
+    entry = first[sample] + (held[sample] * np.linspace(0, 1, 16, False)[:, None]).astype(np.intp)
+    mixed = trial.mixed[trial.of_rank[filled.member[entry]]]
+    in_mixed_blocks = np.average(mixed.mean(axis=0), weights=held[sample])
 
     count = (2 ** np.arange(3, 12, 0.5)).astype(np.intp)
     kept = count * len(trial) / min(256, len(filled.y))

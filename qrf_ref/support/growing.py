@@ -9,7 +9,7 @@ import numpy as np
 from qrf_ref.models import LEAF, Forest, Tree, linked
 from qrf_ref.support import arithmetic, arrays, inputs
 from qrf_ref.support.arrays import IN_MEMORY, Bools, Floats, Ints
-from qrf_ref.support.scanning import AT_ONCE, Cut
+from qrf_ref.support.scanning import AT_ONCE, Cut, cost_of_scan
 from qrf_ref.support.table import Table
 
 
@@ -77,7 +77,7 @@ class Nodes:
 
     def weighted_mean_of_y(self) -> Floats:
         """Σwy / Σw over each node's rows."""
-        return arithmetic.run_means(self.y, self.n_rows, self.weight)
+        return arithmetic.run_means(self.y, self.n_rows, self.weight, self.least_y, self.greatest_y)
 
     def stop_searching_if(self, condition: Bools | bool) -> None:
         """Where the condition holds, a node keeps the cut that it has, or stays a leaf."""
@@ -104,9 +104,10 @@ class Nodes:
         nodes, ranks = self.searching.nonzero()[0], self.batch.X.ranks
         unit = arithmetic.power_of_two(np.maximum(-self.least_y, self.greatest_y))
         column, low, high = np.empty((3, len(nodes)), np.intp)
-        for lines in arrays.stacks(self.n_rows[nodes] * among.shape[1], AT_ONCE):
+        costs = cost_of_scan(self.n_rows[nodes], int(ranks.rank[-1, 0]) + 1) * among.shape[1]
+        for lines in arrays.stacks(costs, AT_ONCE):
             stack = nodes[lines, None, None]
-            size, place = self.n_rows[stack], np.arange(self.n_rows[stack[0, 0, 0]])
+            size, place = self.n_rows[stack], np.arange(self.n_rows[stack].max())
             entry, real = self.first[stack] + np.minimum(place, size - 1), place < size
             row = np.where(real, self.row.take(entry), len(self.batch.X))
             x = ranks.of(row, among[lines])

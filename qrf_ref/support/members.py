@@ -101,7 +101,7 @@ class SumOverTrees:
         costs += in_mixed_blocks * opened // len(blocks)
         for count in np.unique(n_leaves):
             alike = np.flatnonzero(n_leaves == count)
-            for lines in arrays.pieces(costs[alike], 3 * IN_CACHE):
+            for lines in arrays.pieces(costs[alike], 2 * IN_CACHE):
                 yield queries[alike[lines]], cells, place[alike[lines]]
 
     def _search_blocks(
@@ -152,14 +152,14 @@ class SumOverTrees:
         """
         filled, size = self.filled, cells.size.take(cell).astype(np.intp)
         entry, count = arrays.ranges(cells.first.take(cell).ravel(), size.ravel()), size.sum(axis=1)
-        rank = filled.member.take(entry) - start.repeat(count)
+        rank = filled.member.take(entry)
         if filled.common_weight:
             weight = (filled.common_weight / divisor).repeat(size.ravel())
         else:
             weight = filled.weight.take(entry) / divisor.repeat(size.ravel())
         if self.m.left_out is not None:
-            weight[rank == (self.m.left_out[query] - start).repeat(count)] = 0
-        return arrays.sums_by_key(rank, weight, count, width)
+            weight[rank == self.m.left_out[query].astype(rank.dtype).repeat(count)] = 0
+        return arrays.sums_by_key(rank, weight, count, start, width)
 
 
 def _search(rank: Ints, weight: Floats, line: Ints, amounts: Floats) -> Ints:

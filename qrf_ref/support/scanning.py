@@ -16,7 +16,7 @@ from qrf_ref.support import arrays
 from qrf_ref.support.arithmetic import Sides
 from qrf_ref.support.arrays import IN_CACHE, Bools, Floats, Ints
 
-AT_ONCE = IN_CACHE // 2  # entries of x that are scanned together
+AT_ONCE = IN_CACHE // 2  # the cost of what is scanned together
 
 Scan = Callable[[Floats, Floats, Floats, int], tuple[Floats, Floats]]
 
@@ -29,11 +29,18 @@ class Cut(NamedTuple):
     high: Floats
 
 
+def cost_of_scan(n_rows: Any, n_values: int) -> Any:
+    """The entries in the working arrays, for one feature of one node."""
+    return np.minimum(n_rows, n_values + n_rows // 8)
+
+
 def for_each_feature(
     scan: Scan, x: Floats, y: Floats, w: Floats, min_leaf: int
 ) -> tuple[Floats, Floats]:
     """`scan` each feature, as many at a time as stay in the processor's cache."""
-    parts = list(arrays.chunks(x.shape[-2], y.size, AT_ONCE))
+    n_rows = x.shape[-1]
+    cost = cost_of_scan(n_rows, n_rows if x.dtype.kind == "f" else int(x.max()) + 1)
+    parts = list(arrays.chunks(x.shape[-2], y.size // n_rows * cost, AT_ONCE))
     scans = [scan(x[..., part, :], y, w, min_leaf) for part in parts]
     if len(parts) == 1:
         return scans[0]
@@ -50,7 +57,8 @@ def sort_and_sum_either_side(
 ) -> tuple[Floats, Sides, Sides, Sides]:
     """x in ascending order, and each other column's sums on either side of each gap in it."""
     count: NDArray[Any] = is_row
-    pair = w + 1j * wy  # NumPy moves and adds a complex number as fast as a real one
+    pair = w.astype(complex)  # NumPy moves and adds a complex number as fast as a real one
+    pair.imag = wy
     if x.dtype.kind == "f":
         order = x.argsort(kind="stable")
         x, pair = arrays.reorder(x, order), arrays.reorder(pair, order)
@@ -80,11 +88,13 @@ def _tallied(
     """
     shape = (*rank.shape[:-1], n_values)
     first = np.arange(0, math.prod(shape), n_values).reshape(*shape[:-1], 1)
-    key, sums = (first + rank).ravel(), np.zeros(math.prod(shape), complex)
-    np.add.at(sums, key, pair.repeat(rank.shape[-2], axis=-2).ravel())
-    count = np.bincount(key, minlength=len(sums)).reshape(shape)
+    count, sums = np.zeros(shape, np.intp), np.zeros(shape, complex)
+    for part in arrays.chunks(shape[-2], pair.size, AT_ONCE // 2):
+        key = first[..., part, :] + rank[..., part, :]
+        np.add.at(count.ravel(), key.ravel(), 1)
+        np.add.at(sums.ravel(), key.ravel(), np.broadcast_to(pair, key.shape).ravel())
     count[..., -1] -= rank.shape[-1] - is_row.sum(axis=-1)  # the padding
-    return np.maximum.accumulate(np.arange(n_values) * (count > 0), -1), count, sums.reshape(shape)
+    return np.maximum.accumulate(np.arange(n_values) * (count > 0), -1), count, sums
 
 
 def greatest(gain: Floats) -> Floats:

@@ -20,7 +20,7 @@ class Ranks(NamedTuple):
         """rows (nodes, 1, rows) and ascending columns (nodes, k) -> ranks (nodes, k, rows)."""
         if columns.shape[1] < self.rank.shape[1]:
             return arrays.at(self.rank, rows, columns[..., None])
-        return self.rank.take(rows[:, 0], axis=0).swapaxes(1, 2).astype(np.intp, order="C")
+        return self.rank.take(rows[:, 0], axis=0).swapaxes(1, 2).copy()
 
     def value(self, column: Ints, rank: Any) -> Floats:
         """The value that a rank stands for."""
@@ -49,4 +49,5 @@ class Table:
             values.append(distinct)
         sizes = np.array([len(each) for each in values])
         rank[-1] = sizes.max()
+        rank = rank.astype(arrays.narrowest(sizes.max()))
         return Ranks(rank, np.concatenate(values), arrays.starts(sizes))

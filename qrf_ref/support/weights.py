@@ -37,8 +37,7 @@ class RunningSums:
     """The running sum of each line of a stack of weights."""
 
     def __init__(self, weights: Floats) -> None:
-        self.sums = arithmetic.running_sum(weights)
-        self.last: Ints = weights.shape[1] - 1 - (weights[:, ::-1] > 0).argmax(axis=1)
+        self.weights, self.sums = weights, arithmetic.running_sum(weights)
 
     def first_to_reach(self, line: Ints, amounts: Floats) -> Ints:
         """As in `Weights`, for each amount in its own line. It bisects them all together."""
@@ -49,7 +48,10 @@ class RunningSums:
             half = length // 2
             place += half * (self.sums.take(place + (half - 1)) < amounts)
             length -= half
-        found: Ints = np.minimum(place - first, self.last.take(line))
+        found: Ints = place - first
+        if (self.sums.take(place) < amounts).any():
+            last = self.sums.shape[1] - 1 - (self.weights[:, ::-1] > 0).argmax(axis=1)
+            found = np.minimum(found, last.take(line))
         return found
 
     def before(self, line: Ints, place: Ints) -> Floats:
