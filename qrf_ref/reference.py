@@ -5,23 +5,25 @@
 
 Each function cites its clause of `spec/`, such as CART-gain, and its section of the documents:
 TREES (Tree-based models), QRF (Predicting the conditional return distribution with quantile
-regression forests) and QRFR (From point forecasts to interval forecasts).
+regression forests) or QRFR (From point forecasts to interval forecasts). Where no section is
+cited, the documents are silent and the rule is our choice.
 
 Row i has features X[i], a target y[i] and a weight w[i] ≥ 0; `sample_weight` is all ones if it is
 not given. Rows, features and nodes are counted from 0. A `Tree` is five arrays with an entry for
-each node: feature, threshold, left, right and value. Node 0 is the root, and a leaf has -1 for its
-feature and both children. A `Forest` is a list of trees.
+each node: feature, threshold, left, right and value. Node 0 is the root, and the others may come in
+any order. A leaf has LEAF = -1 for its feature and both children. A `Forest` is a list of trees.
+Wherever something is drawn at random, any generator will do.
 
 Read every function as being about one node, one query or one row. The helpers from `support/` run
-it on many at once and guard it against rounding, and in real numbers do only what their names say:
+it on many at once, which is all that `...` in an index and `shape=` are for, and guard it against
+rounding. In real numbers they do only what their names say:
 
     checked.…(…)           the same arguments as arrays and numbers, or an error if one is invalid
     total(v), mean(v, w)   Σv, and Σwv / Σw
     centred(y, w)          y - mean(y, w)
-    rescaled(v), unit(v)   v, and 1. (They divide by a power of two, so that nothing overflows.)
+    rescaled(v), unit(v)   read these as v and 1: they only keep sums and squares from overflowing
 """
 
-# ruff: noqa: I001
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -51,7 +53,7 @@ from qrf_ref.support.table import Table
 from qrf_ref.support.weights import ListedWeights, Weights
 
 SLACK = 1e-12  # NUM-steps, NUM-counts: a product this close to a step has reached it
-TIE = 1e-9  # CART-ties: cuts whose scores are this close are equally good
+TIE = 1e-9  # CART-ties: cuts whose √(gain / SSE) are this close are equally good
 
 
 # 1. CART ------------------------------------------------------------------------------------------
@@ -74,7 +76,8 @@ def _scan(x: Floats, y: Floats, w: Floats, min_leaf: int) -> tuple[Floats, Float
     Cut c lies between sorted rows c and c + 1. It is legal if their values differ, and each side
     has at least `min_leaf` rows, whatever they weigh. Any other cut gets a gain of -∞.
     """
-    x, n, W, S = sort_and_sum_either_side(x, w > 0, w, w * y)  # of each cut: rows, Σw and Σwy
+    # Sort the rows by x. Running sums then give each side of each cut its n rows, Σw and Σwy.
+    x, n, W, S = sort_and_sum_either_side(x, w > 0, w, w * y)
     legal = (x[..., :-1] < x[..., 1:]) & (np.minimum(n.left, n.right) >= min_leaf)
     gain = _gain(W, S)
     gain[~legal] = -np.inf
@@ -82,16 +85,17 @@ def _scan(x: Floats, y: Floats, w: Floats, min_leaf: int) -> tuple[Floats, Float
 
 
 def _ties_or_beats(gain: Floats, rival: Floats | float, sse: Floats) -> Bools:
-    """CART-ties: whether √(gain / SSE) ≥ √(rival / SSE) - TIE, so that rounding decides nothing."""
+    """CART-ties: whether √gain ≥ √rival - TIE·√SSE. The margin stops rounding from deciding."""
     return gain >= np.maximum(np.sqrt(rival) - TIE * np.sqrt(sse), 0) ** 2
 
 
 def _best_cut(x: Floats, y: Floats, w: Floats, min_leaf: int, needed: Floats | float = 0) -> Cut:
     """CART-best-cut, TREES §5: the legal cut of greatest gain. x is (features, rows).
 
-    It gives the feature, and its values `low` < `high` on either side of the cut. Of tied cuts it
-    takes the first: the lowest feature, then the lowest threshold. The feature is LEAF if no cut
-    is legal, or the best falls short of the gain `needed`, which in CART is 0: any cut will do.
+    It gives the feature, and its values `low` < `high` on either side of the cut. Of the cuts that
+    tie with the best it takes the first: the lowest feature, then the lowest threshold. It gives
+    the feature LEAF if no cut is legal, or if the best falls short of the gain `needed`. CART needs
+    no gain at all: for y = x₀ XOR x₁ no first cut gains anything, yet the next ones fit every row.
     """
     y = centred(y, w)  # this changes no gain
     sse = total(w * y**2)
@@ -117,14 +121,15 @@ def _grow(
     """CART-stopping, TREES §5: cut each node, then its two children, until none can be cut.
 
     At first a tree is one open node of depth 0, which holds every row of positive weight. A node
-    is a leaf unless it is given a cut. Even a cut of zero gain is taken: it can lead to others.
+    that is given no cut is a leaf. One that is cut opens two children, one level deeper.
     """
     for node in trees.open_nodes():
         node.value = node.weighted_mean_of_y()  # CART-leaf-value, TREES §6.1
         node.stop_searching_if(node.depth == max_depth)
         node.stop_searching_if(node.least_y == node.greatest_y)
-        node.stop_searching_if(node.n_rows < 2 * min_leaf)
-        # CART-feature-sampling, TREES §5: draw k features, and k others only if those give no cut.
+        node.stop_searching_if(node.n_rows < 2 * min_leaf)  # no cut could be legal
+        # CART-feature-sampling, TREES §5: shuffle the features afresh and try the first k. Only if
+        # they give no cut, try the next k, and so on. `best_cut` gets the node's own x, y and w.
         for features in node.shuffled_features(at_a_time=k):
             cut = node.search(partial(best_cut, min_leaf=min_leaf), among=features)
             node.set_cut(cut.feature, threshold=_midpoint(cut.low, cut.high))
@@ -134,7 +139,14 @@ def _grow(
 
 
 def _leaves(forest: Forest, X: Floats | Table) -> Leaves:
-    """CART-routing, TREES §5: the leaf that each row reaches in each tree, from the root down."""
+    """CART-routing, TREES §5: in each tree, a row steps from the root to child after child.
+
+    Its leaves are where it ends. They are read in one of two ways:
+
+        .for_each_row(answer)   calls answer(leaves) with one row's leaf in every tree, whose values
+                                are forest.value[leaves]. A "numbered" row also passes its number i.
+        .tree_by_tree()         yields for one tree the leaf of every row
+    """
     return Leaves(forest, X, at_each_node=_goes_left)
 
 
@@ -147,7 +159,7 @@ def cut_gains(
     x, y, w = (v[np.argsort(x, kind="stable")] for v in (x, y, w))
     _, gain = _scan(x, centred(rescaled(y), rescaled(w)), rescaled(w), min_leaf)
     legal, threshold, y_mean = gain >= 0, _midpoint(x[:-1], x[1:]), means_either_side(y, w)
-    gain = product(gain, unit(y), unit(y), unit(w))
+    gain = product(gain, unit(y), unit(y), unit(w))  # back from the rescaled units
     return Cuts(threshold[legal], gain[legal], y_mean.left[legal], y_mean.right[legal])
 
 
@@ -166,14 +178,20 @@ def best_split(
 
 
 def _count(amount: float, n: int) -> int:
-    """NUM-counts: an integer is the count itself; a fraction of n is rounded down, but not to 0."""
+    """NUM-counts: an integer is the count itself; a float is a fraction of n, rounded down.
+
+    The slack makes 0.7 of 90 come to 63, although in floating point the product is just under.
+    """
     if isinstance(amount, numbers.Integral):
         return int(amount)
     return max(1, min(n, math.floor(amount * n * (1 + SLACK))))
 
 
 def feature_count(n_features: int, max_features: float | str | None) -> int:
-    """CART-feature-sampling, TREES §5: k, the number of the p features that a node draws."""
+    """CART-feature-sampling, TREES §5: k, the number of the p features that a node draws.
+
+    `max_features` is a count, a fraction, "sqrt", "log2", or None for all. So 1.0 is all, 1 is one.
+    """
     p, amount = checked.max_features(n_features, max_features)
     if isinstance(amount, str):  # both are rounded down
         return {"sqrt": math.isqrt(p), "log2": max(1, p.bit_length() - 1)}[amount]
@@ -185,7 +203,10 @@ def grow_tree(
     max_depth: int | None = None, min_samples_leaf: int = 1,
     max_features: float | str | None = 1.0, seed: int = 0,
 ) -> Tree:
-    """CART-stopping, TREES §5: a regression tree. It is a forest of one, whose bag is every row."""
+    """CART-stopping, TREES §5: a regression tree, of any depth if `max_depth` is None.
+
+    It is a forest of one, whose bag is every row.
+    """
     every_row = np.ones((1, checked.n_rows(X)))
     return grow_forest(
         X, y, every_row, sample_weight=sample_weight, max_depth=max_depth,
@@ -219,7 +240,7 @@ def _shares_of_gain(
     leaves = _leaves(forest, X).tree_by_tree()
     for tree, leaf, y, w in zip(forest, leaves, targets, weights, strict=False):
         y = centred(y, w)
-        W, S = sums_by_node(tree, leaf, w, w * y)  # over the rows that pass through each node
+        W, S = sums_by_node(tree, leaf, w, w * y)  # over the rows that reach each node
         cut = (tree.feature != LEAF) & (W[tree.left] > 0) & (W[tree.right] > 0)
         L, R = tree.left[cut], tree.right[cut]
         np.add.at(gain, tree.feature[cut], _gain(Sides(W[L], W[R]), Sides(S[L], S[R])))
@@ -281,8 +302,8 @@ def grow_forest(
     X, y, w = checked.training_set(X, y, sample_weight)
     weights = checked.bags_to_grow(bags, w) * rescaled(w)
     k = feature_count(X.shape[1], max_features)
-    max_depth_, min_leaf = checked.limits(max_depth, min_samples_leaf)
-    return _grow(Growth(X, y, weights, seed), max_depth_, min_leaf, k)
+    depth_limit, min_leaf = checked.limits(max_depth, min_samples_leaf)
+    return _grow(Growth(X, y, weights, seed), depth_limit, min_leaf, k)
 
 
 def random_forest(
@@ -330,11 +351,12 @@ def forest_variance(variance: float, correlation: float, n_trees: float) -> floa
 #     m[b, i] = membership[b, i] if training row i reaches the query's leaf in tree b, else 0.
 #
 # `membership` is all ones if it is not given: every training row counts once, in the bag or not
-# (QRF §3). Give `bags` to count in-bag rows with their copies, or `bags == 0` for out-of-bag rows.
+# (QRF §3). Give `bags` to count in-bag rows with their copies, or `bags == 0` for out-of-bag rows;
+# multiply by w for sample weights. The trees' own values are not used. τ is a level, from 0 to 1.
 
 
 def _weights(m: Members, combine: str) -> SumOverTrees:
-    """The weight wᵢ of each training row for one query, up to a constant factor.
+    """The weight wᵢ of each training row for one query, before it is divided by Σw.
 
     QNT-average, QRF §3:    wᵢ = Σ_b m[b, i] / M_b, where M_b = Σᵢ m[b, i]. Trees count equally.
     QNT-pooled, QRFR §3.1:  wᵢ = Σ_b m[b, i]. A fuller leaf counts for more.
@@ -345,48 +367,50 @@ def _weights(m: Members, combine: str) -> SumOverTrees:
     return m.sum_over_trees()
 
 
-def _inverse_cdf(y: Floats, w: Weights, tau: Floats) -> Floats:
+def _inverse_cdf(y: Floats, w: Weights, τ: Floats) -> Floats:
     """QNT-inverse-cdf, QRF §3: Q(τ) = min {yᵢ : wᵢ > 0 and w₀ + … + wᵢ ≥ τ·Σw}, for ascending y.
 
     `w.first_to_reach(a)` is the first i with wᵢ > 0 and w₀ + … + wᵢ ≥ a, or else the last with
     wᵢ > 0. So level 0 is the least value of positive weight, and level 1 the greatest, however
     light they are (QNT-end-levels). A level on a step gives the value at that step (NUM-steps).
     """
-    needed = np.where(tau < 1, w.total * (tau * (1 - SLACK)), np.inf)
+    needed = np.where(τ < 1, w.total * (τ * (1 - SLACK)), np.inf)
     return y[w.first_to_reach(needed)]
 
 
-def _linear(y: Floats, copies: Weights, tau: Floats) -> Floats:
+def _linear(y: Floats, copies: Weights, τ: Floats) -> Floats:
     """QNT-linear, QRFR §3.1: write out the copies of ascending y as z₀ ≤ … ≤ z_(N-1); interpolate.
 
     Q(τ) lies between z_⌊h⌋ and z_⌈h⌉ at h = τ·(N - 1), and z_k is the (k + 1)-th copy.
     """
-    h = tau * (copies.total - 1)
+    h = τ * (copies.total - 1)
     low, high = y[copies.first_to_reach(np.array([np.floor(h) + 1, np.ceil(h) + 1]))]
     return between(low, high, share=h % 1)
 
 
-def _quantiles(filled: FilledForest, m: Members, tau: Floats) -> Floats:
-    """QRF §2: one query's quantiles, or NaN if none of its leaves has a member (QNT-empty-leaf)."""
+def _quantiles(filled: FilledForest, m: Members, τ: Floats) -> Floats:
+    """QNT-empty-leaf, QRF §2: one query's quantiles, or NaN if none of its leaves has a member."""
     w = _weights(m, filled.combine)
     quantile = _linear if filled.method == "linear" else _inverse_cdf
-    return np.where(w.total > 0, quantile(filled.y, w, tau), np.nan)
+    return np.where(w.total > 0, quantile(filled.y, w, τ), np.nan)
 
 
 def weighted_quantile(values: ArrayLike, weights: ArrayLike, quantiles: ArrayLike) -> Any:
     """QNT-inverse-cdf, QRF §3: a number for one level, or one for each level asked (QNT-levels)."""
-    y, w, tau = checked.weighted_values(values, weights, quantiles)
+    y, w, τ = checked.weighted_values(values, weights, quantiles)
     order = np.argsort(y)
-    return _inverse_cdf(y[order], ListedWeights(w[order]), tau)[()]
+    return _inverse_cdf(y[order], ListedWeights(w[order]), τ)[()]
 
 
 def fill_leaves(
     trees: Sequence[Tree], X_train: ArrayLike, y: ArrayLike, *, membership: ArrayLike | None = None,
     combine: str = "average", method: str = "inverse_cdf",
 ) -> FilledForest:
-    """QNT-membership, QRFR §2.2: note which training rows reach each leaf, in ascending order of y.
+    """QNT-membership, QRFR §2.2: sort the training rows by y, and note which reach each leaf.
 
-    `combine` is "average" or "pooled". `method` is "inverse_cdf" or, for pooled copies, "linear".
+    From here on the training rows are in that order, and `members_of(filled, leaves)` is m for a
+    query with those leaves. `combine` is "average" or "pooled". `method` is "inverse_cdf", or
+    "linear", which counts copies and so needs "pooled" and a membership of whole numbers.
     """
     forest, X = checked.forest_and_rows(trees, X_train, "X_train")
     y, membership = checked.members(y, membership, combine, method, len(forest), len(X))
@@ -406,12 +430,12 @@ def predict_weights(filled: FilledForest, X: ArrayLike) -> Floats:
 
 def predict_quantiles(filled: FilledForest, X: ArrayLike, quantiles: ArrayLike) -> Floats:
     """QNT-levels, QRF §3: (queries, levels) quantiles, or (queries,) if one number was given."""
-    X, tau = checked.queries(filled, X), checked.levels(quantiles)
+    X, τ = checked.queries(filled, X), checked.levels(quantiles)
 
     def answer(leaves: Ints) -> Floats:
-        return _quantiles(filled, members_of(filled, leaves), tau)
+        return _quantiles(filled, members_of(filled, leaves), τ)
 
-    return _leaves(filled.trees, X).for_each_distinct_row(answer, shape=tau.shape)
+    return _leaves(filled.trees, X).for_each_distinct_row(answer, shape=τ.shape)
 
 
 def predict_out_of_bag(
@@ -421,14 +445,14 @@ def predict_out_of_bag(
 
     Before anything is summed, set m[b, :] = 0 in each tree that drew the row, and m[:, i] = 0.
     """
-    X, tau = checked.training_rows(filled, X_train), checked.levels(quantiles)
+    X, τ = checked.training_rows(filled, X_train), checked.levels(quantiles)
     drew = checked.bags(bags, len(filled.trees), len(X)).T > 0  # drew[i, b]: tree b drew row i
 
     def answer(leaves: Ints, i: Ints) -> Floats:
         m = members_of(filled, leaves).without_trees(drew[i]).without_row(i)
-        return _quantiles(filled, m, tau)
+        return _quantiles(filled, m, τ)
 
-    return _leaves(filled.trees, X).for_each_numbered_row(answer, shape=tau.shape)
+    return _leaves(filled.trees, X).for_each_numbered_row(answer, shape=τ.shape)
 
 
 def leaf_weights(
@@ -468,24 +492,25 @@ def out_of_bag_quantiles(
 # G has the other sign.)
 
 
-def _penalised_cut(x: Floats, r: Floats, w: Floats, min_leaf: int, l2: float) -> Cut:
-    """BST-gain: the legal cut of greatest gain, unless that is negative. With λ = `l2`,
+def _penalised_cut(x: Floats, r: Floats, w: Floats, min_leaf: int, λ: float) -> Cut:
+    """BST-gain: the legal cut of greatest gain, or none if that is negative. Here
 
         gain = G_L²/(H_L + λ) + G_R²/(H_R + λ) - G²/(H + λ).
 
     Those terms can nearly cancel, so an equal form is used. Give each side of the cut one more
-    row, of residual 0 and weight λ. Then the gain is CART's, less a cost that all cuts share.
+    row, of residual 0 and weight λ. Then the gain is CART's on the longer sides, less a cost that
+    is the same for every cut: G²λ / ((H + λ)(H + 2λ)).
     """
     G, H = total(w * r), total(w)
-    cost = G / (H + l2) * G * (l2 / (H + 2 * l2))
-    x, r, w = with_a_row_at_each_end(x, r, w, target=0, weight=l2)  # the ends of every feature
-    return _best_cut(x, r, w, min_leaf + 1, needed=cost)  # + 1 for that row
+    cost = G / (H + λ) * G * (λ / (H + 2 * λ))
+    x, r, w = with_a_row_at_each_end(x, r, w, target=0, weight=λ)  # one below all x, one above
+    return _best_cut(x, r, w, min_leaf + 1, needed=cost)  # those rows do not count toward min_leaf
 
 
-def _penalised_values(tree: Tree, leaf: Ints, r: Floats, w: Floats, l2: float) -> Floats:
+def _penalised_values(tree: Tree, leaf: Ints, r: Floats, w: Floats, λ: float) -> Floats:
     """BST-leaf-value, TREES §6.3: G / (H + λ), the value that minimises Σw(r - v)² + λv²."""
-    G, H = sums_by_node(tree, leaf, w * rescaled(r), w)
-    return product(G / (H + l2), unit(r))
+    G, H = sums_by_node(tree, leaf, w * rescaled(r), w)  # over the rows that reach each node
+    return product(G / (H + λ), unit(r))
 
 
 def boost(
@@ -495,20 +520,22 @@ def boost(
 ) -> Booster:
     """BST-start, BST-residuals, TREES §6.3: F₀ = ȳ, then Fₘ = Fₘ₋₁ + ν·hₘ, where tree hₘ fits r.
 
-    The booster holds F₀ and the trees ν·hₘ. Nothing is random. With λ = 0, hₘ is a CART tree.
+    The booster holds F₀ and the trees ν·hₘ, where ν is the learning rate. With λ = 0, hₘ is the
+    CART tree of the residuals r = y - Fₘ₋₁. With λ > 0 only its choice of cut and its values
+    differ. Every round uses every row and feature, and adds a tree even if it is a single leaf.
     """
     X, y, w = checked.rows_of_positive_weight(X, y, sample_weight)
-    rounds, nu, l2 = checked.boosting(n_estimators, learning_rate, l2_regularization, w)
-    max_depth_, min_leaf = checked.limits(max_depth, min_samples_leaf)
-    w, l2 = rescaled(w), l2 / unit(w)
-    best_cut = partial(_penalised_cut, l2=l2) if l2 > 0 else _best_cut
+    rounds, nu, λ = checked.boosting(n_estimators, learning_rate, l2_regularization, w)
+    depth_limit, min_leaf = checked.limits(max_depth, min_samples_leaf)
+    w, λ = rescaled(w), λ / unit(w)
+    best_cut = partial(_penalised_cut, λ=λ) if λ > 0 else _best_cut
     base, trees = float(mean(y, w)), []
     with no_overflow("the residuals overflow: y or learning_rate is too large"):
         r = y - base
         for _ in range(rounds):
-            (h,) = grown = _grow(Growth(X, r, w), max_depth_, min_leaf, X.shape[1], best_cut)
-            (leaf,) = _leaves(grown, X).tree_by_tree()
-            value = _penalised_values(h, leaf, r, w, l2) if l2 > 0 else h.value
+            one_tree = _grow(Growth(X, r, w), depth_limit, min_leaf, X.shape[1], best_cut)
+            h, leaf = one_tree[0], next(_leaves(one_tree, X).tree_by_tree())  # row i is in leaf[i]
+            value = _penalised_values(h, leaf, r, w, λ) if λ > 0 else h.value
             trees.append(h._replace(value=nu * value))
             r = r - nu * value[leaf]
     return Booster(base, Forest(trees, X.feature_names))
@@ -602,14 +629,16 @@ def permutation_importance(
         seed = checked.seed_from(random_state)
         permutations = draw_permutations(len(y), n_repeats, dates=dates, seed=seed)
     permutations = checked.permutations(permutations, len(y), dates)
-    baseline, *losses = (loss(y, f) for f in permuted_predictions(predict, X, groups, permutations))
+    predictions = permuted_predictions(predict, X, groups, permutations)
+    baseline, *losses = (loss(y, predicted) for predicted in predictions)
     return Importance(baseline, np.reshape(losses, (-1, len(permutations))) - baseline)
 
 
 # 6. Shapley values --------------------------------------------------------------------------------
 # Reveal a row's p features one by one. A feature's value is how far it moves the expected
 # prediction, averaged over every order of revealing them. v(S) is that expectation when the set S
-# is known. Each function takes X (rows, p) and a background (any, p), and gives (rows, p).
+# is known. Each function takes X (rows, p) and a background (any, p), and gives (rows, p). It works
+# out v for row i and every one of the 2ᵖ sets, given as p flags `in_S`, then applies the formula.
 
 
 def _shapley(v: Floats, p: int) -> Floats:
@@ -633,7 +662,7 @@ def shapley_values(predict: Predict, X: ArrayLike, background: ArrayLike) -> Flo
     f, X, background = checked.model_to_explain(predict, X, background)
 
     def v(i: Ints, in_S: Bools) -> Floats:
-        return mean(f(np.where(in_S, X[i], background), labelled_as=i))
+        return mean(f(np.where(in_S, X[i], background), labelled_as=i))  # a frame's row label
 
     return for_each_explained_row(_shapley, v, X, background)
 
@@ -641,7 +670,8 @@ def shapley_values(predict: Predict, X: ArrayLike, background: ArrayLike) -> Flo
 def conditional_shapley_values(predict: Predict, X: ArrayLike, background: ArrayLike) -> Floats:
     """SHP-conditional, TREES §5: v(S) = E[f(X) | X_S = x_S], under the background's distribution.
 
-    That is the mean prediction of the background rows that equal the row on S; v(all) = f(x).
+    That is the mean prediction of the background rows that equal the row on S, and it is an error
+    if there are none. When every feature is known, v is the row's own prediction.
     """
     f, X, background = checked.model_to_explain(predict, X, background)
     f_x, f_background = f(X), f(background)

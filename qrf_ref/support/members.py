@@ -11,6 +11,8 @@ from qrf_ref.support.blocks import Blocks, quickest_blocks
 from qrf_ref.support.filling import NO_LEAF, Cells, FilledForest
 from qrf_ref.support.weights import RunningSums
 
+CROWDED = 32  # members to a leaf, over which a search by blocks may pay
+
 
 def members_of(filled: FilledForest, leaves: Ints) -> "Members":
     """m[b, i] for each query, from its leaves: (queries, trees)."""
@@ -76,7 +78,7 @@ class SumOverTrees:
         needed = by_query.reshape(len(by_query), -1)
         found = np.zeros(needed.shape, np.intp)
         plain = self.n_members > 0
-        crowded = np.flatnonzero(self.n_members > 32 * self.n_leaves)
+        crowded = np.flatnonzero(self.n_members > CROWDED * self.n_leaves)
         if blocks := quickest_blocks(self.filled, self.m.leaves[crowded], needed.shape[1]):
             plain[crowded] = False
             for stack, cells, place in self._stacks_of_cells(crowded, blocks, needed.shape[1]):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import qrf_conformance
-from qrf_ref import QuantileRegressionForest, RegressionTree
+from qrf_ref import GradientBoosting, QuantileRegressionForest, RegressionTree
 
 
 def test_a_tree_thousands_of_levels_deep():
@@ -41,3 +41,15 @@ def test_prediction_memory_does_not_grow_with_queries_times_rows(max_depth):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6  # the table of weights would take 800e6 bytes
+
+
+def test_a_boosters_importances_take_no_memory_for_each_round():
+    rng = np.random.default_rng(0)
+    X = rng.random((10_000, 2))
+    booster = GradientBoosting(100).fit(X, X[:, 0])
+    tracemalloc.start()
+    shares = booster.feature_importances_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(shares, [1, 0])
+    assert peak < 8e6  # what one table of rounds × rows would take
