@@ -46,9 +46,13 @@ class _Pandas:
         return pandas.concat([column, more], ignore_index=True)
 
     def frame(self, X: Any, columns: list[Any], rows: Ints, index: Any) -> Any:
+        def taken(column: Any, at: Ints) -> Any:
+            if column.dtype == object:  # outside a Series, pandas would guess another type for it
+                return column.take(at).reset_index(drop=True)
+            return column.values.take(at) if column.dtype.kind in "biuf" else column.array.take(at)
+
         # Numbered, because labels may repeat.
-        taken = {j: each.take(rows[:, j]).reset_index(drop=True) for j, each in enumerate(columns)}
-        frame = type(X)(taken)
+        frame = type(X)(dict(enumerate(map(taken, columns, rows.T))))
         frame.columns, frame.index = X.columns.copy(), index.copy()
         return frame
 

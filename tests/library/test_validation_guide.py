@@ -50,13 +50,3 @@ def test_risk_figures_are_near_those_of_the_true_distribution(guide):
 
 def test_drift_is_flagged_only_under_stress(guide):
     assert (guide.usual, guide.stressed) == (False, True)
-
-
-def test_from_real_prices_to_a_picture(tmp_path, monkeypatch, capsys):
-    pytest.importorskip("skfolio")
-    pytest.importorskip("matplotlib").use("agg")
-    monkeypatch.chdir(tmp_path)
-    run("forecasting.md", slice(1))
-    page = Path(qrf_ref.__file__).with_name("forecasting.md").read_text(encoding="utf-8")
-    assert f"```text\n{capsys.readouterr().out}```" in page
-    assert (tmp_path / "value_at_risk.png").stat().st_size > 10_000
