@@ -48,6 +48,11 @@ def test_a_row_index_of_16_bits():
             "fails with 701 queries, and passes with 700",
         ),
         (
+            special("permutation_importance", over("y", 10_000), loss=None),
+            "permutation-importance-large",
+            "fails with 10,001 rows, and passes with 10,000",
+        ),
+        (
             special("grow_tree", sample_weight=None),
             "grow-tree-sizes",
             "sample_weight seems ignored",
@@ -55,7 +60,7 @@ def test_a_row_index_of_16_bits():
     ],
 )
 def test_the_cause_comes_first(operations, check_id, cause):
-    assert cause in shown(operations, check_id)[0]
+    assert cause in " ".join(shown(operations, check_id)).partition(" rule ")[0]
 
 
 def test_a_port_is_not_blamed_for_an_input_that_cutting_made_invalid():

@@ -129,9 +129,9 @@ def many_rows(port: JudgedPort, rng: Generator) -> None:
     port.shapley_values(polynomial((1, [0, 1])), [[5, -700]], drifting)
 
 
-@for_each([ANY_MODEL, TREES], "large-together", clauses=CLAUSES)
+@for_each([ANY_MODEL, TREES], "large-together", clauses=CLAUSES, level="strict")
 def large_together(port: JudgedPort, operation: str, rng: Generator) -> None:
-    """Rows times background rows pass 2²⁰."""
+    """Rows times background rows pass 2²⁰. Too slow, pair by pair, to ask of core."""
     model = Model("tree", boxes(rng, 1, 1)) if operation == TREES else polynomial((1, [0, 0]))
     port.judged(operation, model, points(rng, 1031, 1), points(rng, 1031, 1))
 

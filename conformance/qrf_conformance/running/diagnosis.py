@@ -15,6 +15,7 @@ from qrf_conformance.core.kinds import identical
 from qrf_conformance.core.operation import Arguments
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.running.failure import Failure
+from qrf_conformance.strategies.explanations import within_dates
 from qrf_conformance.transport.connect import connect
 from qrf_conformance.transport.judged import Call
 from qrf_conformance.transport.port import Port
@@ -146,8 +147,8 @@ def _axes(arguments: Arguments, name: str) -> tuple[str, ...]:
 
 
 def shape(value: Any) -> tuple[int, ...]:
-    """The shape of an array, or the length of a list or of a booster's trees."""
-    value = getattr(value, "trees", value)
+    """An array's shape, or the number of a list's items, a booster's trees or a tree's nodes."""
+    value = getattr(value, "trees", getattr(value, "left", value))
     return (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
 
 
@@ -172,7 +173,12 @@ def _keep(arguments: Arguments, axis: str, kept: Indices) -> Arguments:
             return value._replace(trees=cut(value.trees, at))
         return [value[i] for i in kept] if isinstance(value, list) else value.take(kept, at)
 
-    return {
+    smaller = {
         name: cut(value, axes.index(axis)) if axis in (axes := _axes(arguments, name)) else value
         for name, value in arguments.items()
     }
+    if axis == "rows" and "permutations" in smaller:  # they must be of the rows that are left
+        orders = smaller["permutations"].argsort().argsort()
+        dates = smaller.get("dates")
+        smaller["permutations"] = orders if dates is None else within_dates(orders, dates)
+    return smaller
