@@ -34,6 +34,15 @@ def test_one_repeat_anywhere_is_caught(replace, skew):
         assert_no_repeated_bags(bags, chances, replace=replace)
 
 
+def test_a_large_forest_may_draw_one_seed_twice():
+    bags, _ = drawn(np.random.default_rng(0), 1000, 100, True, 0)
+    bags[700] = bags[4]
+    assert_no_repeated_bags(bags)
+    bags[900] = bags[5]
+    with pytest.raises(Fault, match="only 998 of the 1000"):
+        assert_no_repeated_bags(bags)
+
+
 @pytest.mark.parametrize("n_rows", [15, 300])
 def test_two_threads_with_one_set_of_bags(n_rows):
     bags, _ = drawn(np.random.default_rng(0), 10, n_rows, True, 0)

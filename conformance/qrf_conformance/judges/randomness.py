@@ -36,6 +36,13 @@ def assert_frequency(count: float, trials: float, chance: float, clause: str, ev
         raise Fault(clause, message, expected=round(trials * chance, 1), actual=int(count))
 
 
+def _seeds_collide(repeats: int, n_trees: int) -> bool:
+    """Whether trees that each draw a seed of 31 bits, as scikit-learn's do, could well repeat
+    so often: with probability over 1e-5. That excuses one repeat from about 200 trees."""
+    due = n_trees**2 / 2**32
+    return repeats <= due or repeats * math.log(due) - math.lgamma(repeats + 1) > math.log(1e-5)
+
+
 def _log_chance(bag: Floats, chances: Floats, replace: bool) -> float:
     """The log of an upper bound on the chance of drawing just this bag."""
 
@@ -73,6 +80,8 @@ def assert_no_repeated_bags(
     trees_with: dict[bytes, list[int]] = {}
     for tree, bag in enumerate(counts):
         trees_with.setdefault(bag.tobytes(), []).append(tree)
+    if _seeds_collide(len(counts) - len(trees_with), max(1, len(counts))):
+        return
     surprise = 0.0
     for first, *others in trees_with.values():
         if others:
@@ -129,7 +138,7 @@ def assert_unrelated(sets: Flags, names: Sequence[str], clause: str, members: st
     chance = size / sets.shape[1]
     excess = common > size[:, None] * chance
     surprise = np.triu(np.where(excess, _surprise(common, size[:, None], chance), 0), 1)
-    if (surprise > SURPRISE).any():
+    if not _seeds_collide(int((surprise > SURPRISE).sum()), len(sets)):
         one, other = np.argwhere(surprise > SURPRISE)[0]
         message = (
             f"{names[one]} and {names[other]} seem to share a random stream: "
