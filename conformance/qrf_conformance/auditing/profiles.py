@@ -22,6 +22,7 @@ class Profile:
     left_if: Literal["<=", "<"] = "<="
     zero_band: float = 0.0
     missing_value: float | None = None
+    unseen_missing: Literal["anywhere", "larger_side"] = "anywhere"
     categories_go: Literal["left", "right"] = "left"
     threshold: Literal["midpoint", "lower", "random", "bin_edge"] = "midpoint"
     zero_gain: Literal["splits", "stops"] = "splits"

@@ -70,6 +70,13 @@ def node_weights(batch: Batch) -> None:
 def legal_cuts(batch: Batch) -> None:
     cuts.assert_legal_cuts(batch.growth)
     cuts.assert_limits(batch.growth)
+    subject, growth, nodes = batch.subject, batch.growth, batch.growth.nodes
+    if subject.profile.unseen_missing == "larger_side" and subject.bundle.takes_missing:
+        complete = growth.inner & ~nodes.by_category & ~subject.columns.incomplete[nodes.feature]
+        lead = (growth.size[nodes.left] - growth.size[nodes.right]) * (2 * nodes.missing_left - 1)
+        if (node := growth.first(complete & (lead < 0))) is not None:
+            message = "the feature has no missing values, so any must go to the larger side"
+            raise growth.fault(node, "MIS-cuts", message)
 
 
 def thresholds(batch: Batch) -> None:

@@ -67,6 +67,7 @@ def ensemble(model: Any) -> Ensemble:
         profile=replace(
             profile,
             threshold="random" if splitter == "random" else "midpoint",
+            unseen_missing="larger_side",
             min_gain="prunes" if model.ccp_alpha else "stops",
         ),
         kind="booster" if boosted else "forest",

@@ -77,7 +77,7 @@ def ensemble(model: Any) -> Ensemble:
             labels[feature] = [each for each in values.tolist() if not is_missing(each)]
     return Ensemble(
         library=f"scikit-learn {sklearn.__version__} {type(model).__name__}",
-        profile=PROFILES["sklearn-hist"],
+        profile=replace(PROFILES["sklearn-hist"], unseen_missing="larger_side"),
         kind="booster",
         trees=trees,
         n_features=model.n_features_in_,
