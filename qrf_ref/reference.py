@@ -498,13 +498,13 @@ def _penalised_cut(x: Floats, r: Floats, w: Floats, min_leaf: int, λ: float) ->
         gain = G_L²/(H_L + λ) + G_R²/(H_R + λ) - G²/(H + λ).
 
     Those terms can nearly cancel, so an equal form is used. Give each side of the cut one more
-    row, of residual 0 and weight λ. Then the gain is CART's on the longer sides, less a cost that
-    is the same for every cut: G²λ / ((H + λ)(H + 2λ)).
+    row, of residual 0 and weight λ. Then the gain is CART's on the longer sides, less a penalty
+    that is the same for every cut: G²λ / ((H + λ)(H + 2λ)).
     """
     G, H = total(w * r), total(w)
-    cost = G / (H + λ) * G * (λ / (H + 2 * λ))
+    penalty = G / (H + λ) * G * (λ / (H + 2 * λ))
     x, r, w = with_a_row_at_each_end(x, r, w, target=0, weight=λ)  # one below all x, one above
-    return _best_cut(x, r, w, min_leaf + 1, needed=cost)  # those rows do not count toward min_leaf
+    return _best_cut(x, r, w, min_leaf + 1, needed=penalty)  # + 1, as those rows do not count
 
 
 def _penalised_values(tree: Tree, leaf: Ints, r: Floats, w: Floats, λ: float) -> Floats:

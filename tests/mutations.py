@@ -130,8 +130,11 @@ def context(path):
     return next(n for n in path[::-1] if isinstance(n, ast.stmt) or len(first_line(n)) > 15)
 
 
-def mutations(source):
-    """Each mutation of the module, named by text so that it outlives edits elsewhere."""
+def mutations(source, spared=frozenset()):
+    """Each mutation of the module, named by text so that it outlives edits elsewhere.
+
+    Definitions of the names in `spared`, and assignments to them, are left alone.
+    """
     for top in ast.parse(source).body:
         name = getattr(top, "name", None) or next(bound_names(top), None)
         rebound = {name for name, n in collections.Counter(bound_names(top)).items() if n > 1}
@@ -139,6 +142,11 @@ def mutations(source):
         for path in paths(top):
             *_, parent, node = path
             statement = next(each for each in reversed(path) if isinstance(each, ast.stmt))
+            defined = {getattr(each, "name", None) for each in path}
+            if isinstance(statement, ast.Assign | ast.AugAssign):
+                defined.update(bound_names(statement))
+            if defined & spared:
+                continue
             lines = range(statement.lineno, statement.end_lineno + 1)
             shown = context(path)
             for new in replacements(node, rebound):
@@ -151,7 +159,7 @@ def mutations(source):
                     change = " → ".join(default_of(shown, node, each) for each in (node, new))
                 seen[change] += 1
                 change += f" #{seen[change]}" if seen[change] > 1 else ""
-                in_function = isinstance(top, ast.FunctionDef)
+                in_function = any(isinstance(each, ast.FunctionDef) for each in path)
                 yield Mutation(name, change, lines if in_function else None, code)
 
 
