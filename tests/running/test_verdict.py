@@ -85,6 +85,8 @@ def test_a_scope_checks_what_else_its_chapters_hold_and_names_the_rest(check):
     run = check(*port, "--scope", "tree-explainer")
     assert (run.status, run.report["verdict"]) == (0, "conforms")
     assert "Outside the scope, and not checked: crps" in run.text
+    assert "lacks" not in run.text
+    assert check(*port, "--scope", "tree-explainer", "--only", "shapley_values").status == 2
     with Path("my_port.py").open("a") as file:
         file.write("\ndef draw_permutations(*a, **k): return [[0]]")
     assert check(*port, "--scope", "tree-explainer").status == 1

@@ -31,12 +31,18 @@ def check(options: Namespace) -> int:
         if library
         else connect(options.port, options.command, settings.timeout)
     )
+    due = settings.in_scope(available)
+    if settings.scopes:  # a port is free to lack what its scope does not need
+        asked = port.operations.union(settings.scope.operations)
+        checks, due = (
+            [c for c in some if asked.issuperset(c.operations)] for some in (checks, due)
+        )
     results = []
     with closing(port), Progress(len(checks)) as progress:
         for each in checks:
             progress.show(each.id)
             results.append(run_check(port, each, seed=settings.seed, examples=settings.examples))
-    unselected = {each.id for each in settings.in_scope(available)} - {each.id for each in checks}
+    unselected = {each.id for each in due} - {each.id for each in checks}
     report = Report(settings, port, results, len(unselected))
     deliver(render(report), options.report, report.as_json)
     return EXIT_STATUS[report.verdict]
