@@ -21,7 +21,7 @@ from qrf_conformance.judges.shapley import assert_shapley_values, assert_tree_sh
 from qrf_conformance.libraries import bundle_of, lightgbm, sklearn, xgboost
 from qrf_conformance.libraries.common.library import Family, Library, attempt, library_check
 from qrf_conformance.libraries.common.model_checks import fit
-from qrf_conformance.libraries.common.scenarios import Data, grid, smooth
+from qrf_conformance.strategies.scenarios import Data, grid, smooth
 
 FAMILIES = sklearn.FAMILIES | lightgbm.FAMILIES | xgboost.FAMILIES
 FLOAT32 = Standard("float32")  # shap sums in it

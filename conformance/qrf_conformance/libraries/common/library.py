@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,11 +13,7 @@ from qrf_conformance.auditing.profiles import Profile
 from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Crashed, NotChecked, Rejected, describe
 from qrf_conformance.libraries.common.training import Training
-
-# What a kind of model has or does. A scenario applies to the families with its trait.
-Trait = Literal[
-    "bagged", "wide targets", "sparse", "unbinned", "exact floor", "fractions", "one tree"
-]
+from qrf_conformance.strategies.scenarios import Trait as Trait
 
 
 @dataclass(frozen=True)

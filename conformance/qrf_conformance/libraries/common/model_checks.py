@@ -15,7 +15,7 @@ from qrf_conformance.core.check import Check, Level
 from qrf_conformance.core.faults import Fault, NotChecked, PortError
 from qrf_conformance.libraries import bundle_of
 from qrf_conformance.libraries.common.library import Family, Trait, attempt, library_check
-from qrf_conformance.libraries.common.scenarios import (
+from qrf_conformance.strategies.scenarios import (
     SCENARIOS,
     Data,
     Scenario,
@@ -66,7 +66,8 @@ def _audit_scenario(family: Family, scenario: Scenario, rng: Generator) -> None:
     for _ in range(scenario.draws):
         data = scenario.make(rng)
         model = fit(family, data, **scenario.settings)
-        assert_audit(model, data, scenario.about, scenario.level == "strict", scenario.stages)
+        strict = scenario.level == "strict"
+        assert_audit(model, data, scenario.about, strict, scenario.stages or NAMES)
 
 
 def _unbagged(family: Family) -> dict[str, Any]:

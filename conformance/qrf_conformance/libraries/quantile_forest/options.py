@@ -19,8 +19,8 @@ from qrf_conformance.judges.quantiles import assert_member_quantiles
 from qrf_conformance.libraries import bundle_of
 from qrf_conformance.libraries.common.library import attempt, library_check
 from qrf_conformance.libraries.common.model_checks import assert_audit, fit
-from qrf_conformance.libraries.common.scenarios import Data, smooth, zero_weights
 from qrf_conformance.libraries.quantile_forest import FAMILIES
+from qrf_conformance.strategies.scenarios import Data, smooth, zero_weights
 
 FAMILY = FAMILIES["all-members"]
 SIXTEENTHS = (np.arange(1, 16) / 16).tolist()  # these land on steps without rounding

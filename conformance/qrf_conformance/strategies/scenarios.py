@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.auditing.stages import NAMES
 from qrf_conformance.core.check import Level
-from qrf_conformance.libraries.common.library import Trait
+
+# What a kind of model has or does. A scenario applies to the families with its trait.
+Trait = Literal[
+    "bagged", "wide targets", "sparse", "unbinned", "exact floor", "fractions", "one tree"
+]
 
 
 class Data(NamedTuple):
@@ -75,7 +78,7 @@ class Scenario(NamedTuple):
     make: Callable[[Generator], Data]
     clause: str = "CART-best-cut"
     level: Level = "core"
-    stages: tuple[str, ...] = NAMES
+    stages: tuple[str, ...] = ()  # all of them
     settings: dict[str, Any] = {}  # noqa: RUF012  (never changed)
     draws: int = 3
     applies: Trait | None = None
