@@ -13,6 +13,7 @@ from qrf_conformance.auditing.bundle import (
     BINS,
     Answers,
     Bundle,
+    Ensemble,
     Recorded,
     StoredMembers,
     reasons,
@@ -28,9 +29,10 @@ FORMAT, VERSION = "qrf-bundle", 1
 MOST_BYTES = 500_000_000
 MOST_ENTRIES = 100_000_000  # in a table that the audit has to build
 
-REQUIRED = ("format", "version", "kind", "X", "y", "trees")
+REQUIRED, DATA = ("format", "version", "kind", "trees"), ("X", "y")
 OPTIONAL = ("library", "profile", "conventions", "settings", "sample_weight", "base", "bags")
 OPTIONAL_INPUTS = (
+    "n_features",
     "offset",
     "start_given",
     "leaf_bags",
@@ -43,29 +45,85 @@ OPTIONAL_OUTPUTS = ("queries", "answers", "not_checked")
 
 def read_bundle(path: str | os.PathLike[str], profiles: Mapping[str, Profile]) -> Bundle:
     """The bundle in a JSON file."""
+    return parse_bundle(_document(path), profiles)
+
+
+def read_ensemble(path: str | os.PathLike[str], profiles: Mapping[str, Profile]) -> Ensemble:
+    """The model in a bundle file, which need hold no data."""
+    given = _fields(_document(path), REQUIRED)
+    n_rows = len(read.items(given["y"])) if "y" in given else None
+    X = read.table(given["X"], "X", n_rows, missing=True) if "X" in given else None
+    return _ensemble(given, profiles, X)
+
+
+def _document(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         oversized = os.fstat(file.fileno()).st_size > MOST_BYTES
         content = b"" if oversized else file.read(MOST_BYTES + 1)  # a pipe has no size
     if oversized or len(content) > MOST_BYTES:
         raise ValueError(f"the file is over {MOST_BYTES:,} bytes: write fewer trees or rows")
     try:
-        document = json.loads(content, object_pairs_hook=read.without_repeats)
+        return json.loads(content, object_pairs_hook=read.without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the file is not valid JSON: {error}") from None
-    return parse_bundle(document, profiles)
 
 
-def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
-    """The bundle in decoded JSON."""
+def _fields(document: Any, required: tuple[str, ...]) -> dict[str, Any]:
     if not isinstance(document, dict) or read.single(document.get("format")) != FORMAT:
         raise ValueError(f'format must be "{FORMAT}": this file is not a bundle')
     version = read.whole(document.get("version"), "version", 1)
     if version != VERSION:
         raise ValueError(f"version is {version}, but this release reads {VERSION}: upgrade qrf-ref")
-    given = read.record(
-        document, "the bundle", REQUIRED, OPTIONAL + OPTIONAL_INPUTS + OPTIONAL_OUTPUTS
+    optional = [key for key in DATA if key not in required]
+    return read.record(
+        document,
+        "the bundle",
+        required,
+        (*optional, *OPTIONAL, *OPTIONAL_INPUTS, *OPTIONAL_OUTPUTS),
     )
+
+
+def _ensemble(given: dict[str, Any], profiles: Mapping[str, Profile], X: Floats | None) -> Ensemble:
     kind = read.choice(given["kind"], "kind", ("forest", "booster"))
+    if X is None and "n_features" not in given:
+        raise ValueError("the bundle lacks the field n_features, which it needs if it has no X")
+    n_features = read.whole(given.get("n_features", X is not None and X.shape[1]), "n_features", 1)
+    if X is not None and X.shape[1] != n_features:
+        raise ValueError(f"n_features is {n_features}, but X has {X.shape[1]} columns")
+    records = _records(given)
+    trees = _trees(records, n_features)
+    if ("base" in given) != (kind == "booster"):
+        raise ValueError('base must be given if kind is "booster", and only then')
+    return Ensemble(
+        library=read.text(given.get("library", "a bundle"), "library"),
+        profile=read_profile(given, profiles),
+        kind="booster" if kind == "booster" else "forest",
+        trees=trees,
+        n_features=n_features,
+        base=read.number(given.get("base", 0), "base"),
+        link=read_settings(given.get("settings", {}), kind == "booster", n_features).loss.link,
+        takes_missing=any("missing_left" in record for record in records),
+        categorical=_categorical(given, trees, np.empty((0, n_features)) if X is None else X),
+        node_weights=_recorded(records, trees, "weight"),
+        node_counts=_recorded(records, trees, "count"),
+    )
+
+
+def _records(given: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        read.record(
+            entry,
+            f"trees[{index}]",
+            FIELDS,
+            ("members", "missing_left", "categories", "weight", "count"),
+        )
+        for index, entry in enumerate(read.items(given["trees"]))
+    ]
+
+
+def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
+    """The bundle in decoded JSON."""
+    given = _fields(document, REQUIRED + DATA)
     profile = read_profile(given, profiles)
     y = read.vector(given["y"], "y")
     X = read.table(given["X"], "X", len(y), missing=True)
@@ -82,18 +140,8 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
 
     entries = read.items(given["trees"])
     _limit(len(entries) * max(len(X), len(queries)), "trees × rows of X or of queries")
-    records = [
-        read.record(
-            entry,
-            f"trees[{index}]",
-            FIELDS,
-            ("members", "missing_left", "categories", "weight", "count"),
-        )
-        for index, entry in enumerate(entries)
-    ]
-    trees = _trees(records, X.shape[1])
-    if ("base" in given) != (kind == "booster"):
-        raise ValueError('base must be given if kind is "booster", and only then')
+    model = _ensemble(given, profiles, X)
+    kind, trees = model.kind, list(model.trees)
     tables = {
         key: read.indices(read.table(given[key], key, len(trees), width), key, 0, end)
         for key, width, end in (
@@ -116,17 +164,7 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
     if edges is not None:
         profile = replace(profile, threshold="bin_edge")
     return Bundle(
-        library=read.text(given.get("library", "a bundle"), "library"),
-        profile=profile,
-        kind="booster" if kind == "booster" else "forest",
-        trees=trees,
-        n_features=X.shape[1],
-        base=read.number(given.get("base", 0), "base"),
-        link=settings.loss.link,
-        takes_missing=any("missing_left" in record for record in records),
-        categorical=_categorical(given, trees, X),
-        node_weights=_recorded(records, trees, "weight"),
-        node_counts=_recorded(records, trees, "count"),
+        **vars(replace(model, profile=profile)),
         X=X,
         y=y,
         sample_weight=_sample_weight(given, len(y)),
@@ -138,7 +176,7 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
         leaf_bags=tables.get("leaf_bags"),
         allowed=tables["features_drawn"] > 0 if "features_drawn" in tables else None,
         bin_edges=edges,
-        members=_members(records, trees, y),
+        members=_members(_records(given), trees, y),
         not_checked=reasons(
             (
                 profile.threshold == "bin_edge" and edges is None,

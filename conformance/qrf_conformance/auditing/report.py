@@ -29,6 +29,7 @@ class Stage:
     expected: Any = None
     actual: Any = None
     waived: bool = False
+    query: Any = None  # a row that shows the fault, where it is none of the caller's
 
     @classmethod
     def failed(cls, name: str, fault: Fault) -> "Stage":
@@ -108,8 +109,8 @@ class Report:
         waived = ", ".join(stage.name for stage in self.stages if stage.waived)
         if first := self.failure:
             lines.append(f"FAILED at {first.name} ({first.clause}): {first.detail}")
-            facts = {"where": first.place or None, "expected": first.expected}
-            facts["actual"] = first.actual
+            facts = {"where": first.place or None, "row": first.query}
+            facts |= {"expected": first.expected, "actual": first.actual}
             lines += [f"  {key:<10}{fact}" for key, fact in facts.items() if fact is not None]
         elif self.ok:
             lines.append(
