@@ -11,11 +11,13 @@ from qrf_conformance.auditing.bundle import Recorded
 from qrf_conformance.auditing.subject import Subject
 from qrf_conformance.core.arrays import Floats, Indices, reals
 from qrf_conformance.core.standard import Standard
+from qrf_conformance.core.tables import Sparse
 from qrf_conformance.core.trees import assert_structure, leaves_of
 from qrf_conformance.judges.growth import Growth
 from qrf_conformance.judges.losses import Loss, Quantile
 
 PAIRS = 1 << 18  # of a tree and a row in one batch
+OFFERS = 1 << 21  # of a node and a feature in one batch
 CATEGORY_NODES = 1 << 11  # in one batch, where each has a table of categories
 
 
@@ -110,9 +112,11 @@ class Batch:
 
 
 def batch_size(subject: Subject) -> int:
-    size = PAIRS // len(subject.y)
+    X, nodes = subject.X, len(subject.nodes.tree) / subject.n_trees
+    offers = 8 * len(X.value) if isinstance(X, Sparse) else nodes * X.shape[1]
+    size = min(PAIRS // len(X), int(OFFERS / max(offers, 1)))
     if subject.bundle.categorical:
-        size = min(size, CATEGORY_NODES * subject.n_trees // len(subject.nodes.tree))
+        size = min(size, int(CATEGORY_NODES / nodes))
     return max(1, size)
 
 

@@ -23,7 +23,7 @@ LEVELS = (0.9, 0.0, 0.5, 0.05, 1.0, 0.5)
 ROWS = "rows"  # which rows each tree was grown on
 TARGETS = "targets"  # what it was fitted to, and how a leaf's value follows from that
 LIMITS = "limits"  # on depth, leaves, gain and the size of a leaf
-BINS = "bins"
+BINS = "bin edges"
 SEARCH = "search"  # how a cut is chosen
 OUTPUTS = "outputs"  # how the trees make a prediction
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from qrf_conformance.auditing.subject import Subject
-from qrf_conformance.core.arrays import Floats, Indices
+from qrf_conformance.core.arrays import Floats, Indices, reals
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.tables import Sparse, stored_columns
+from qrf_conformance.core.tables import distinct_values
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_start
 from qrf_conformance.judges.randomness import assert_no_repeated_bags, assert_uniform_draws
@@ -56,58 +56,59 @@ def bags(subject: Subject) -> str:
 
 def bins(subject: Subject) -> None:
     """The bins keep what the library promises of them (HIST-bins)."""
-    settings, X, held = subject.settings, subject.X, subject.row_weight
-    side = "left" if subject.profile.left_if == "<=" else "right"
-    for feature, entries, x in stored_columns(X):
-        if (
-            feature in subject.bundle.categorical
-            or (edges := subject.columns.edges[feature]) is None
-        ):
-            continue
-        rows = X.row[entries] if isinstance(X, Sparse) else np.arange(len(X))
-        weights = np.array([held, held > 0])
-        weights = np.column_stack(
-            [weights[:, rows], weights.sum(axis=1) - weights[:, rows].sum(axis=1)]
+    settings, columns = subject.settings, subject.columns
+    for distinct in distinct_values(subject.X):
+        weights = np.array(
+            [
+                distinct.totals(subject.X, w)
+                for w in (subject.row_weight, reals(subject.row_weight > 0))
+            ]
         )
-        weights = weights[:, : len(x)][:, present := ~np.isnan(x)]
-        values, place = np.unique(x[present], return_inverse=True)
-        weights = np.array([np.bincount(place, each, len(values)) for each in weights])
-        every, values, weights = len(values), values[weights[1] > 0], weights[:, weights[1] > 0]
-        bin = edges.searchsorted(values, side)  # type: ignore[call-overload]
-        shared = np.flatnonzero(np.diff(bin) == 0)
-        if (filled := len(values) - len(shared)) > (settings.max_bins or np.inf):
-            raise Fault(
-                "HIST-bins",
-                "a feature has too many bins",
-                expected=settings.max_bins,
-                actual=filled,
-                feature=feature,
+        binned = columns.binned[distinct.feature] & ~np.isnan(distinct.value)
+        n_values = np.bincount(distinct.feature, binned)
+        if not (kept := binned & (weights[1] > 0)).any():
+            continue
+        feature, value, weights = distinct.feature[kept], distinct.value[kept], weights[:, kept]
+        new = (np.diff(feature, prepend=-1) > 0) | (
+            np.diff(columns.bin_of(distinct)[kept], prepend=0) > 0
+        )
+        n_bins = np.bincount(feature, new)[feature]
+        rules = [
+            (
+                n_bins > (settings.max_bins or np.inf),
+                "the feature has more bins than max_bins",
+                n_bins,
+            ),
+            (
+                ~new & (n_values[feature] <= (settings.exact_bins or 0)),
+                "the feature has few values, yet this one shares a bin",
+                value,
+            ),
+        ]
+        if settings.even_bins and settings.max_bins:
+            share = np.min(
+                [_crowding(new.cumsum(), w / np.bincount(feature, w)[feature]) for w in weights],
+                axis=0,
             )
-        if shared.size and every <= (settings.exact_bins or 0):
-            message = f"the feature has only {every} values, yet two of them share a bin"
-            raise Fault(
-                "HIST-bins",
-                message,
-                actual=values[shared[0] + np.arange(2)].tolist(),
-                feature=feature,
-            )
-        if shared.size and settings.even_bins and settings.max_bins:
-            share = min(_fullest(bin, each / each.sum()) for each in weights)
-            if share > EVEN_BINS / settings.max_bins + SAMPLING:
-                raise Fault(
-                    "HIST-bins",
+            rules.append(
+                (
+                    share > EVEN_BINS / settings.max_bins + SAMPLING,
                     "one bin holds far more than its share of the rows",
-                    expected=1 / settings.max_bins,
-                    actual=share,
-                    feature=feature,
+                    share,
+                )
+            )
+        for wrong, message, actual in rules:
+            if wrong.any():
+                at = wrong.argmax()
+                raise Fault(
+                    "HIST-bins", message, actual=float(actual[at]), feature=int(feature[at])
                 )
 
 
-def _fullest(bin: Indices, shares: Floats) -> float:
-    """The greatest share of the rows in a bin, without its two commonest values."""
-    order = np.lexsort((shares, bin))
-    rarer = bin[order][:-2] == bin[order][2:]
-    return float(np.bincount(bin[order][:-2], shares[order][:-2] * rarer, 1).max())
+def _crowding(bins: Indices, shares: Floats) -> Floats:
+    """For each value, the share of the rows in its bin, without the bin's two commonest values."""
+    shares = shares[np.lexsort((shares, bins))]
+    return reals(np.bincount(bins, shares * (bins == np.append(bins, [-1, -1])[2:]))[bins])
 
 
 def boosting_start(subject: Subject) -> None:

@@ -31,3 +31,10 @@ def find(keys: NDArray[Any], wanted: NDArray[Any]) -> Indices:
         return np.full(np.shape(wanted), -1)
     place = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
     return np.where(keys[place] == wanted, place, -1)
+
+
+def pairs(first: ArrayLike, second: Floats) -> NDArray[np.complex128]:
+    """Pairs as complex numbers, which add up part by part, and sort by one and then the other."""
+    both = np.empty(second.shape, np.complex128)
+    both.real, both.imag = first, second
+    return both

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from qrf_conformance.core.arrays import Flags, Floats, Indices, find, ranges
+from qrf_conformance.core.arrays import Flags, Floats, Indices, find, ranges, reals
 
 
 @dataclass(frozen=True)
@@ -77,17 +77,39 @@ def joined(tables: Sequence[Table]) -> Table:
     return Sparse((int(starts[-1]), parts[0].shape[1]), row, feature, value, parts[0].absent)
 
 
-def stored_columns(X: Table) -> Iterator[tuple[int, Any, Floats]]:
-    """Each feature that has entries: where they are stored, and the values that it takes.
+class Distinct(NamedTuple):
+    """The distinct values of some features, by feature and then ascending, with NaN last."""
 
-    A sparse column's values end with the absent one, if any row lacks an entry.
-    """
+    feature: Indices
+    value: Floats
+    place: Indices  # among those, of each row of a dense column or each entry of a sparse table
+    absent: Indices  # the places of the value that a sparse table leaves out
+
+    def totals(self, X: Table, weights: Floats) -> Floats:
+        """The weight of the rows that have each value."""
+        weight = weights[X.row] if isinstance(X, Sparse) else weights
+        totals = reals(np.bincount(self.place, weight, len(self.value)))
+        stored = np.bincount(self.feature, totals)[self.feature[self.absent]]
+        totals[self.absent] += np.where(
+            stored < weights.sum() * (1 - 1e-9), weights.sum() - stored, 0
+        )
+        return totals
+
+
+def distinct_values(X: Table) -> Iterator[Distinct]:
+    """A dense table column by column; a sparse one at once, without its empty columns."""
     if not isinstance(X, Sparse):
-        yield from ((at, slice(None), X[:, at].copy()) for at in range(X.shape[1]))
-    elif len(order := X.feature.argsort(kind="stable")):
-        for entries in np.split(order, np.flatnonzero(np.diff(X.feature[order])) + 1):
-            absent = [X.absent] * (len(entries) < len(X))
-            yield int(X.feature[entries[0]]), entries, np.append(X.value[entries], absent)
+        for at in range(X.shape[1]):
+            value, place = np.unique(X[:, at], return_inverse=True)
+            yield Distinct(np.full(len(value), at), value, place, place[:0])
+    elif len(X.value):
+        lacking = np.flatnonzero(np.bincount(X.feature) % len(X))
+        feature = np.append(X.feature, lacking)
+        values, rank = np.unique(np.append(X.value, [X.absent] * len(lacking)), return_inverse=True)
+        keys, place = np.unique(feature * len(values) + rank, return_inverse=True)
+        yield Distinct(
+            keys // len(values), values[keys % len(values)], *np.split(place, [len(X.value)])
+        )
 
 
 def incomplete_rows(X: Table) -> Flags:

@@ -5,12 +5,13 @@ This is how a search is told what it may try: ranks for an exact search, bins fo
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qrf_conformance.core.arrays import Floats, Indices
-from qrf_conformance.core.tables import Sparse, Table, stored_columns, values_at
+from qrf_conformance.core.arrays import Flags, Floats, Indices, pairs
+from qrf_conformance.core.tables import Distinct, Sparse, Table, distinct_values, values_at
 
 # For each feature its ascending thresholds, or None if its search is exact.
 Edges = Sequence[Floats | None]
@@ -33,39 +34,57 @@ class Columns:
     ) -> None:
         n_rows, n_features = X.shape
         self.edges = [None] * n_features if edges is None else edges
-        self.count = np.zeros(n_features, np.intp)  # of codes, beside the one for missing values
+        self.binned = np.array([each is not None for each in self.edges])
+        self.binned[list(categorical)] = False
         self.incomplete = np.zeros(n_features, bool)
         self.absent = np.zeros(n_features, np.intp)  # the code of what a sparse table leaves out
-        shape = X.value.shape if isinstance(X, Sparse) else (n_features, n_rows + 1)
-        self.code = np.zeros(shape, np.int32)
-        values, categorical = [np.empty(0)], set(categorical)
-        for feature, entries, x in stored_columns(X):
-            if feature in categorical:
-                continue
-            if (own := self.edges[feature]) is None:
-                lowest, code = _ranks(x, *gap)
-            else:
-                lowest = np.append(-np.inf, own)
-                code = own.searchsorted(x, "left" if comparison == "<=" else "right")
-            code[missing := np.isnan(x)] = -1
-            self.count[feature], self.incomplete[feature] = len(lowest), missing.any()
-            values.append(lowest)
-            if isinstance(X, Sparse):
-                self.code[entries], self.absent[feature] = code[: len(entries)], code[-1]
-            else:
-                self.code[feature, :-1] = code
+        self._side: Any = "left" if comparison == "<=" else "right"
+        bins = [
+            pairs(at, np.append(-np.inf, own))
+            for at, own in enumerate(self.edges)
+            if own is not None and self.binned[at]
+        ]
+        self._bins = np.concatenate([pairs(0, np.empty(0)), *bins])
+        lowest, self.code = (
+            [self._bins],
+            np.zeros(
+                X.value.shape if isinstance(X, Sparse) else (n_features, n_rows + 1), np.int32
+            ),
+        )
+        for distinct in distinct_values(X):
+            feature, value = distinct.feature, distinct.value
+            missing, code = np.isnan(value), self.bin_of(distinct)
+            if (exact := ~self.binned[feature] & ~missing).any():
+                new, code[exact] = _ranks(feature[exact], value[exact], *gap)
+                lowest.append(pairs(feature[exact][new], value[exact][new]))
+            code[missing], self.incomplete[feature[missing]] = -1, True
+            self.absent[feature[distinct.absent]] = code[distinct.absent]
+            self.code[np.s_[:] if isinstance(X, Sparse) else np.s_[feature[0], :-1]] = code[
+                distinct.place
+            ]
+        least = np.sort(np.concatenate(lowest), kind="stable")
+        self.count = np.bincount(least.real.astype(np.intp), minlength=n_features)  # of codes
+        self._values, self._first = np.append(least.imag, np.inf), self.count.cumsum() - self.count
+        self.count[list(categorical)] = 0
         self.missing = int(self.count.max())  # the code of a missing value: after all others
         self.padding = self.missing + 1  # the code of the extra row
         self.code[self.code < 0] = self.absent[self.absent < 0] = self.missing
         if not isinstance(X, Sparse):
             self.code[:, -1] = self.padding
         self.numeric = np.flatnonzero(self.count + self.incomplete > 1)
-        self._values, self._first = (
-            np.concatenate([*values, [np.inf]]),
-            self.count.cumsum() - self.count,
-        )
         # Feature -> its categories, and each row's place among them, which is last if it has none.
         self.categories = {f: _categories(values_at(X, np.arange(n_rows), f)) for f in categorical}
+
+    def bin_of(self, distinct: Distinct) -> Indices:
+        """The bin of each value, where its feature has bins."""
+        if not self.binned[distinct.feature].any():
+            return np.zeros_like(distinct.feature)
+        first, end = self._bins.searchsorted(distinct.feature[[0, -1]] + np.array([-0.5, 0.5]))
+        bins = self._bins[first:end]
+        place = bins.searchsorted(
+            pairs(distinct.feature, np.nan_to_num(distinct.value)), self._side
+        )
+        return np.asarray(place - 1 - bins.real.searchsorted(distinct.feature))
 
     @cached_property
     def by_row(self) -> NDArray[np.int32]:
@@ -76,13 +95,15 @@ class Columns:
         return self._values[np.where(code < self.count[feature], self._first[feature] + code, -1)]
 
 
-def _ranks(x: Floats, floor: float, share: float) -> tuple[Floats, Indices]:
-    values, code = np.unique(x, return_inverse=True)
-    values = values[~np.isnan(values)]
-    if floor and len(values):
-        new = np.append(True, np.diff(values) > min(floor, share * np.ptp(values)))
-        return values[new], (new.cumsum() - 1).take(code, mode="clip")
-    return values, code
+def _ranks(feature: Indices, value: Floats, floor: float, share: float) -> tuple[Flags, Indices]:
+    """Which ascending values begin a new rank of their feature, and the rank of each."""
+    new = np.diff(feature, prepend=-1) > 0
+    first = np.flatnonzero(new)
+    sizes = np.diff(first, append=len(value))
+    with np.errstate(over="ignore", invalid="ignore"):
+        least = np.fmin(floor, share * (value[first + sizes - 1] - value[first])).repeat(sizes)
+        new |= np.diff(value, prepend=0) > least
+    return new, new.cumsum() - new.cumsum()[first].repeat(sizes)
 
 
 def _categories(x: Floats) -> tuple[Floats, Indices]:

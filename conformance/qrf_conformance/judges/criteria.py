@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qrf_conformance.core.arrays import Flags, Floats, Indices, reals, scaled
+from qrf_conformance.core.arrays import Flags, Floats, Indices, pairs, reals, scaled
 from qrf_conformance.core.standard import TIE
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Gains:
             scaled(growth.weight[entries], -summary.weight_exponent[node]) * growth.copies[entries]
         )
         target = scaled(growth.target[entries], -summary.target_exponent[node])
-        return as_mass(weight, weight * (target - summary.origin[node] - self.centre[node]))
+        return pairs(weight, weight * (target - summary.origin[node] - self.centre[node]))
 
     def merit(self, node: Indices, feature: Indices, left: Mass, right: Mass) -> Floats:
         """The merit of cuts with these sides; -inf where the criterion forbids one."""
@@ -78,7 +78,7 @@ class Gains:
             [summary.origin[sides], summary.offset[sides]],
             summary.target_exponent[sides] - summary.target_exponent[cut],
         )
-        left, right = as_mass(
+        left, right = pairs(
             weight, weight * (origin - summary.origin[cut] + offset - self.centre[cut])
         )
         own = np.zeros(len(growth.size))
@@ -320,12 +320,6 @@ def _running_errors(mass: Mass) -> Floats:
     value = np.take_along_axis(np.take_along_axis(target, order, 1), median, 1)
     excess = total - 2 * below
     return reals(excess.imag - excess.real * value)
-
-
-def as_mass(weight: Floats, moment: Floats) -> Mass:
-    mass = np.empty(moment.shape, np.complex128)
-    mass.real, mass.imag = weight, moment
-    return mass
 
 
 def running_sides(terms: NDArray[Any], whole: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:

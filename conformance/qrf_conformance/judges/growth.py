@@ -160,10 +160,10 @@ class Growth:
         """A node's entries."""
         return slice(self.start[node], self.start[node] + self.size[node])
 
-    def runs(self, chosen: Flags) -> Iterator[tuple[Indices, Indices]]:
+    def runs(self, chosen: Flags, cost: int = 1) -> Iterator[tuple[Indices, Indices]]:
         """The chosen nodes that hold rows, a few at a time, with their entries."""
         nodes = np.flatnonzero(chosen & (self.size > 0))
-        batch = self.size[nodes].cumsum() >> 18
+        batch = cost * self.size[nodes].cumsum() >> 18
         for part in np.split(nodes, np.flatnonzero(np.diff(batch)) + 1) if len(nodes) else ():
             yield part, ranges(self.start[part], self.size[part])
 

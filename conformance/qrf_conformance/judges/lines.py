@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qrf_conformance.core.arrays import Flags, Floats, Indices, reals, scaled
+from qrf_conformance.core.arrays import Flags, Floats, Indices, pairs, reals, scaled
 from qrf_conformance.core.tables import Sparse
-from qrf_conformance.judges.criteria import Mass, as_mass
+from qrf_conformance.judges.criteria import Mass
 
 if TYPE_CHECKING:
     from qrf_conformance.judges.growth import Growth
@@ -36,9 +36,7 @@ def all_lines(growth: "Growth", chosen: Flags) -> Iterator[Lines]:
         return
     nodes, histograms = np.flatnonzero(chosen), Histograms(growth)
     few = len(growth.size) * columns.count[features] <= growth.size[nodes].sum()
-    counted = few & np.array(
-        [columns.edges[f] is not None for f in features.tolist()], dtype=np.bool_
-    )
+    counted = few & columns.binned[features]
     for feature in features[counted]:
         code = np.arange(columns.count[feature] + columns.incomplete[feature])
         places = np.minimum(columns.code[feature], code[-1])
@@ -130,7 +128,7 @@ class Histograms:
         if not count:  # the rows weigh the same, so they were only counted
             count, weight = [weight], weight * (summary.weight[root] / growth.counted[root])
         weight = weight * heavier
-        return as_mass(weight, moment * (up * heavier) + weight * shift), reals(count[0])
+        return pairs(weight, moment * (up * heavier) + weight * shift), reals(count[0])
 
     def _prepare(self) -> None:
         growth = self.growth
@@ -144,7 +142,7 @@ def _sparse_lines(growth: "Growth", X: Sparse, chosen: Flags) -> Iterator[Lines]
     """What a feature's stored entries leave of a node's totals lies at the absent value."""
     columns, n_codes = growth.columns, growth.columns.padding
     numeric = np.isin(np.arange(X.shape[1]), columns.numeric)
-    for nodes, entries in growth.runs(chosen):
+    for nodes, entries in growth.runs(chosen, 1 + len(X.value) // len(X)):
         size = growth.size[nodes]
         own = np.arange(len(nodes)).repeat(size)
         mass = growth.gains.mass(nodes[own], entries)
@@ -169,7 +167,7 @@ def _sparse_lines(growth: "Growth", X: Sparse, chosen: Flags) -> Iterator[Lines]
             weight, moment, count = sums.take(place, axis=1, mode="clip") * real
             code = np.where(real, keys.take(place, mode="clip") % n_codes, columns.padding)
             node, feature = np.divmod(line[stack, None], X.shape[1])
-            yield Lines(nodes[node], feature, code, as_mass(weight, moment), count)
+            yield Lines(nodes[node], feature, code, pairs(weight, moment), count)
 
 
 def _summed_by(keys: Any, terms: Floats) -> tuple[Indices, Floats]:

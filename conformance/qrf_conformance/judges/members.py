@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Floats, pairs
 
 Integers = NDArray[np.int64]
 
@@ -36,13 +36,6 @@ class Probe(NamedTuple):
     after: Floats
 
 
-def _keys(leaf: ArrayLike, value: Floats) -> NDArray[np.complex128]:
-    """NumPy orders complex numbers by real part, then imaginary: here by leaf, then value."""
-    keys = np.empty(value.shape, dtype=np.complex128)
-    keys.real, keys.imag = leaf, value
-    return keys
-
-
 def _is_power_of_two(values: Floats) -> NDArray[np.bool_]:
     return np.asarray(np.frexp(values)[0] == 0.5)
 
@@ -52,7 +45,7 @@ class Leaves:
 
     def __init__(self, members: Members, reached: ArrayLike, leave_out: bool) -> None:
         weight = np.asarray(members.weight, dtype=np.float64)
-        keys = _keys(members.leaf, np.asarray(members.value, dtype=np.float64))
+        keys = pairs(members.leaf, np.asarray(members.value, dtype=np.float64))
         order = np.flatnonzero(weight > 0)
         order = order[np.argsort(keys[order])]
         self.keys, self.weight = keys[order], weight[order]
@@ -86,7 +79,7 @@ class Leaves:
     def probe(self, points: Floats, side: Literal["left", "right"]) -> Probe:
         """Split each query's leaf at its points; `side="right"` counts equal values as low."""
         start, stop, own = self.start[:, None], self.stop[:, None], self.own[:, None]
-        split = np.searchsorted(self.keys, _keys(self.reached[:, None], points), side=side)
+        split = np.searchsorted(self.keys, pairs(self.reached[:, None], points), side=side)
         low = self.running[split] - self.running[start] - self.own_units[:, None] * (own < split)
         before, after = split - 1 - (split - 1 == own), split + (split == own)
         values = np.append(self.keys.imag, np.nan)

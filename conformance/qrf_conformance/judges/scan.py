@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qrf_conformance.core.arrays import Flags, Floats, Indices, find, reals
+from qrf_conformance.core.tables import Sparse
 from qrf_conformance.judges.categories import Tally
 from qrf_conformance.judges.criteria import running_sides
 from qrf_conformance.judges.lines import Histograms, Lines, all_lines, meets_floors, missing_first
@@ -70,6 +71,7 @@ class Scan:
 def scan(growth: "Growth") -> Scan:
     chosen = (growth.inner | growth.open) & (growth.size > 1)
     own = growth.gains.own + growth.gains.tolerance
+    least = np.where(growth.inner, growth.gains.own - growth.gains.tolerance, -np.inf)
     found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0), np.empty(0))]
     for lines in all_lines(growth, chosen):
         merit = merits(growth, lines)
@@ -85,7 +87,12 @@ def scan(growth: "Growth") -> Scan:
             )
             some = np.isin(key, other)
             best[some], beats[some] = np.maximum(best[some], _greatest(merits(growth, turned))), 0
-        found.append((lines.node[:, 0], lines.feature[:, 0], best, beats))
+        columns = lines.node[:, 0], lines.feature[:, 0], best, beats
+        if isinstance(growth.X, Sparse) and growth.rules.retries_features:
+            # There may be millions, and those below a node's own cut decide nothing.
+            rival = best >= least[columns[0]]
+            columns = columns[0][rival], columns[1][rival], best[rival], beats[rival]
+        found.append(columns)
     found += _categorical(growth, np.flatnonzero(chosen))
     node, feature, merit, beats = map(np.concatenate, zip(*found, strict=True))
     if growth.rules.threshold != "random":
