@@ -32,7 +32,7 @@ from qrf_ref.reference import (
     staged_predict,
     weighted_quantile,
 )
-from qrf_ref.tree_shapley import tree_shapley_values
+from qrf_ref.tree_shapley import path_dependent_shapley_values, tree_shapley_values
 from qrf_ref.validation.calibration import (
     Calibration,
     calibrated_interval,
@@ -119,6 +119,7 @@ __all__ = [
     "out_of_bag_quantiles",
     "out_of_sample_r2",
     "paired_ic",
+    "path_dependent_shapley_values",
     "permutation_importance",
     "picp",
     "pinaw",

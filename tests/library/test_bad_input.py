@@ -30,6 +30,7 @@ GOOD = {
     "tree": STUMP,
     "trees": [STUMP],
     "model": STUMP,
+    "covers": [[4, 1, 3]],
     "booster": Booster(1.0, [STUMP]),
     "predict": lambda X: X[:, 0] * X[:, 1],
     "combine": "pooled",

@@ -1,6 +1,7 @@
 """What the conformance checks leave out: the forms a model comes in, bad input and memory."""
 
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qrf_ref
+from qrf_conformance.exact import shapley as exact
+from qrf_conformance.exact.trees import path
 from qrf_conformance.judges.shapley import assert_tree_shapley_values
 from qrf_conformance.strategies.tree_shapes import boxes, deep, points
-from qrf_ref import tree_shapley, tree_shapley_values
+from qrf_ref import path_dependent_shapley_values, tree_shapley, tree_shapley_values
 
 STUMP = ([0, -1, -1], [0.5, 0, 0], [1, -1, -1], [2, -1, -1], [9, 1, 5])
 AS_DICT = dict(zip(qrf_ref.Tree._fields, STUMP, strict=True))
@@ -85,9 +88,9 @@ def test_leaves_near_the_largest_float():
 
 @pytest.mark.parametrize("entries", [8, 2**12, 2**22])
 def test_the_size_of_the_stacks_changes_nothing(monkeypatch, entries):
-    for name in ("SIDE_ENTRIES", "PAIR_ENTRIES"):
-        monkeypatch.setattr(tree_shapley, name, entries)
-    monkeypatch.setattr(tree_shapley, "IN_MEMORY", 8 * entries)
+    for name in ("SIDE_ENTRIES", "WALK_ENTRIES"):
+        monkeypatch.setattr(f"qrf_ref.support.boxes.{name}", entries)
+    monkeypatch.setattr(tree_shapley, "PAIR_ENTRIES", entries)
     rng = np.random.default_rng(2)
     trees = [boxes(rng, depth, 12) for depth in (0, 9, 2, 7)]
     X, background = points(rng, 23, 12), points(rng, 11, 12)
@@ -109,3 +112,40 @@ def test_memory_does_not_grow_with_rows_times_background():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * X.nbytes
+
+
+@pytest.mark.parametrize(("estimator", "settings", "_"), ESTIMATORS)
+def test_an_estimator_is_covered_by_its_weighted_bags(frame, estimator, settings, _):
+    weight, X = np.arange(80) % 4 / 2, frame.to_numpy()
+    model = estimator(**settings | {"max_depth": 3}).fit(frame, frame.a * frame.b, weight)
+    booster = getattr(model, "booster_", None)
+    trees = list(booster.trees if booster else getattr(model, "trees_", None) or [model.tree_])
+    covers = [np.zeros(len(tree.left)) for tree in trees]
+    for tree, cover, bag in zip(trees, covers, getattr(model, "bags_", [1] * 7), strict=False):
+        for x, own in zip(X, bag * weight, strict=True):
+            cover[path(tree._asdict(), x)] += own
+    kind = ("booster", booster) if booster else ("forest", trees)
+    expected = exact.shapley_values(exact.path_dependent(*kind, [*map(Fraction, X[0])], covers), 4)
+    assert_allclose(
+        path_dependent_shapley_values(model, frame[:1]), [np.float64(expected)], atol=1e-15
+    )
+
+
+@pytest.mark.parametrize("strayed", [(), (99,), (0, 50, 51)])
+def test_path_dependent_values_a_hundred_levels_deep(strayed):
+    """Cut k reads feature k; only the last leaf is not 0. Its integral is taken in fractions."""
+    cover = np.random.default_rng(5).integers(1, 9, 201)
+    cover[2::2] *= 100
+    feature = np.where(np.arange(201) % 2, -1, np.arange(201) // 2)
+    feature[-1] = -1
+    left, right = (np.where(feature < 0, -1, np.arange(201) + step) for step in (1, 2))
+    tree = feature, np.full(201, 0.5), left, right, np.arange(201) // 200
+    x = [int(k not in strayed) for k in range(100)]
+    z = [Fraction(int(b), int(a + b)) for a, b in cover[1:].reshape(-1, 2)]
+    found = path_dependent_shapley_values(tree, [x], [cover])[0]
+    for j in (0, 37, 99):
+        product = np.array([Fraction(1)])
+        for k in set(range(100)) - {j}:
+            product = np.convolve(product, [z[k], x[k] - z[k]])
+        expected = (x[j] - z[j]) * sum(c / power for power, c in enumerate(product, 1))
+        assert found[j] == pytest.approx(float(expected), rel=1e-11, abs=0)

@@ -15,6 +15,7 @@ right, right_conditional, right_for_trees = (
     qrf_ref.conditional_shapley_values,
     qrf_ref.tree_shapley_values,
 )
+right_for_paths = qrf_ref.path_dependent_shapley_values
 
 
 def worths(predict, X, background, real=np.float64):
@@ -137,6 +138,62 @@ def each_tree(field, change):
     )
 
 
+def extend_and_unwind(model, X, covers):
+    """The usual TreeSHAP: multiply a path's features in, then divide each one out again."""
+    values = np.zeros(X.shape)
+    for tree, cover in zip(trees_of(model), covers, strict=True):
+        for value, sides in paths(tree, cover, X):
+            d, weights = len(sides), np.ones((1, len(X)))
+            for size, (o, z) in enumerate(sides.values(), 1):
+                s, none = np.arange(size + 1)[:, None], np.zeros((1, len(X)))
+                unknown, known = np.vstack([weights, none]), np.vstack([none, weights])
+                weights = (z * unknown * (size - s) + o * known * s) / (size + 1)
+            for j, (o, z) in sides.items():
+                rest, inside = weights[d], 0
+                for s in range(d - 1, -1, -1):
+                    inside = inside + (term := rest * (d + 1) / (s + 1))
+                    rest = weights[s] - term * z * (d - s) / (d + 1)
+                outside = (d + 1) / (d - np.arange(d)) @ weights[:d]
+                values[:, j] += value * np.where(o, (1 - z) * inside, -outside)
+    return values / (len(model) if isinstance(model, list) else 1)
+
+
+def paths(tree, cover, X, player=lambda node, j: j):
+    """Each leaf's value, and for each player on its path the o and z of SHP-path-dependent."""
+    waiting = [(0, {})]
+    while waiting:
+        node, sides = waiting.pop()
+        if (j := tree.feature[node]) < 0:
+            yield tree.value[node], sides
+            continue
+        (o, z), left = sides.get(player(node, j), (True, 1)), X[:, j] <= tree.threshold[node]
+        for child, goes in ((tree.left[node], left), (tree.right[node], ~left)):
+            side = o & goes, z * cover[child] / cover[node]
+            waiting.append((child, sides | {player(node, j): side}))
+
+
+def by_coefficients(model, X, covers, player=lambda node, j: j, weight=lambda s, d: 1 / d):
+    """The mean product over the coalitions of each size, with each feature left out in turn."""
+    values = np.zeros(X.shape)
+    for tree, cover in zip(trees_of(model), covers, strict=True):
+        for value, sides in paths(tree, cover, X, player):
+            d, (o, z) = len(sides), (np.array([side[k] for side in sides.values()]) for k in (0, 1))
+            means = np.zeros((d + 2, d, len(X)))
+            means[1] = 1
+            for n in range(1, d):
+                s, k = np.arange(n + 1)[:, None, None], (np.arange(d) + n) % d
+                known, unknown = means[: n + 1] * o[k], means[1 : n + 2] * z[k, None]
+                means[1 : n + 2] = (s * known + (n - s) * unknown) / n
+            total = np.tensordot([weight(s, d) for s in range(d)], means[1:-1], 1)
+            for at, key in enumerate(sides):
+                values[:, key % X.shape[1]] += value * (o[at] - z[at]) * total[at]
+    return values / (len(model) if isinstance(model, list) else 1)
+
+
+def with_covers(change):
+    return lambda model, X, covers: right_for_paths(model, X, [change(each) for each in covers])
+
+
 def by_orders(orders):
     return partial(over_orders, orders=orders)
 
@@ -194,6 +251,22 @@ FAULTY = {
         "tree-background-cut-to-100": lambda m, X, Z: right_for_trees(m, X, Z[:100]),
         "long-paths-overflow": partial(walk_pairs, share=factorials_in_32_bits),
     },
+    ("path_dependent_shapley_values", "SHP-path-dependent"): {
+        "unwinding-cancels-on-long-paths": extend_and_unwind,
+        "each-cut-is-a-player": lambda m, X, C: by_coefficients(
+            m, X, C, player=lambda node, j: node * X.shape[1] + j
+        ),
+        "paths-with-banzhaf-weights": partial(
+            by_coefficients, weight=lambda s, d: comb(d - 1, s) / 2 ** (d - 1)
+        ),
+        "covers-ignored": with_covers(np.ones_like),
+        "covers-rounded-up": with_covers(np.ceil),
+        "covers-with-an-epsilon": with_covers(lambda cover: cover + 1e-15),
+        "paths-of-a-forest-summed": lambda m, X, C: right_for_paths(Booster(0, trees_of(m)), X, C),
+        "paths-route-with-less-than": lambda m, X, C: right_for_paths(
+            m, np.nextafter(X, np.inf), C
+        ),
+    },
 }
 
 MUTANTS = [
@@ -207,6 +280,7 @@ VARIANTS = [
         "signed-sums-and-pair-walks",
         replace={"shapley_values": signed_sum, "tree_shapley_values": walk_pairs},
     ),
+    Variant("path-coefficients", replace={"path_dependent_shapley_values": by_coefficients}),
     Variant("kernel-regression", replace={"shapley_values": kernel_regression}),
     Variant(
         "single-precision",

@@ -1,4 +1,4 @@
-"""Shapley values: interventional, conditional, and interventional for trees."""
+"""Shapley values: interventional, conditional, and for trees interventional or path-dependent."""
 
 from fractions import Fraction
 from typing import Any
@@ -11,7 +11,7 @@ from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near, numbers_of
 from qrf_conformance.core.check import check
 from qrf_conformance.core.models import Model, polynomial
-from qrf_conformance.core.trees import Booster, Tree
+from qrf_conformance.core.trees import Booster, Tree, assert_structure, leaves_of
 from qrf_conformance.exact import shapley as exact
 from qrf_conformance.judges.shapley import shapley_tolerance
 from qrf_conformance.strategies.explanations import (
@@ -30,11 +30,13 @@ ANY_MODEL, CONDITIONAL, TREES = (
     "conditional_shapley_values",
     "tree_shapley_values",
 )
+PATHS = "path_dependent_shapley_values"
 ALL = [ANY_MODEL, CONDITIONAL, TREES]
 CLAUSES = {
     ANY_MODEL: ["SHP-interventional", "SHP-formula"],
     CONDITIONAL: ["SHP-conditional"],
     TREES: ["SHP-trees"],
+    PATHS: ["SHP-path-dependent"],
 }
 
 
@@ -45,17 +47,40 @@ def _answerable(operation: str, case: Explanation) -> Explanation:
     return case._replace(background=np.vstack([case.background, np.unique(case.X, axis=0)]))
 
 
+def _trees_of(model: Model) -> list[Tree]:
+    content = model.content
+    return list({"tree": [content], "forest": content}.get(model.kind) or content.trees)
+
+
+def _covers(model: Model, background: Any) -> list[Floats]:
+    """Made-up covers that add up: the background's rows in each leaf, plus 1/8 to 5/8."""
+    covers = []
+    for tree in _trees_of(model):
+        nodes = assert_structure([tree], np.shape(background)[1])
+        cover = np.bincount(leaves_of(nodes, background)[0], minlength=len(tree.left))
+        covers.append(own := cover + (1 + np.arange(len(cover)) % 5) / 8)
+        for cuts in reversed(nodes.branches):
+            own[cuts] = own[nodes.left[cuts]] + own[nodes.right[cuts]]
+    return covers
+
+
+def _ask(port: JudgedPort, operation: str, model: Model, X: Any, background: Any) -> Any:
+    """The judged answer. Path-dependent values take covers in place of the background."""
+    against = _covers(model, background) if operation == PATHS else background
+    return port.judged(operation, model, X, against)
+
+
 def _agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     case = _answerable(operation, case)
-    answer, model = (
-        port.judged(operation, *case),
-        exact.exact_model(case.model.kind, case.model.content),
-    )
+    answer, model = _ask(port, operation, *case), (case.model.kind, case.model.content)
     X, background = ([list(map(Fraction, row)) for row in table] for table in case[1:])
-    game = exact.conditional if operation == CONDITIONAL else exact.interventional
-    expected = [
-        list(map(float, exact.shapley_values(game(model, x, background), len(x)))) for x in X
-    ]
+    if operation == PATHS:
+        covers = [each.tolist() for each in _covers(case.model, case.background)]
+        games = [exact.path_dependent(*model, x, covers) for x in X]
+    else:
+        game = exact.conditional if operation == CONDITIONAL else exact.interventional
+        games = [game(exact.exact_model(*model), x, background) for x in X]
+    expected = [list(map(float, exact.shapley_values(each, len(X[0])))) for each in games]
     largest = 3 * 3 * 7**3 if case.model.kind == "polynomial" else 3 * 5  # of any drawn model
     play, name = shapley_tolerance(32, largest, port.standard), "by exact arithmetic, the value"
     assert_near(answer, expected, play, name, CLAUSES[operation][0], "rows", "feature")
@@ -66,7 +91,9 @@ def agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -
     _agrees_with_fractions(port, operation, case)
 
 
-@for_each([TREES], "exact", clauses=CLAUSES, given=explanations(trees_only=True), examples=30)
+@for_each(
+    [TREES, PATHS], "exact", clauses=CLAUSES, given=explanations(trees_only=True), examples=30
+)
 def trees_agree_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     _agrees_with_fractions(port, operation, case)
 
@@ -74,9 +101,7 @@ def trees_agree_with_fractions(port: JudgedPort, operation: str, case: Explanati
 @for_each(ALL, "axioms", clauses=["SHP-axioms"], given=explanations(trees_only=True), examples=12)
 def axioms(port: JudgedPort, operation: str, case: Explanation) -> None:
     model, X, background = _answerable(operation, case)
-    first = {"tree": [model.content], "forest": model.content}.get(
-        model.kind
-    ) or model.content.trees
+    first = _trees_of(model)
     # Two more columns: a twin of column 0, which the second model reads in its place, and a dummy.
     twin, dummy = X.shape[1], X.shape[1] + 1
     second = [t._replace(feature=np.where(t.feature == 0, twin, t.feature)) for t in first]
@@ -184,8 +209,8 @@ def conditional(port: JudgedPort, rng: Generator) -> None:
     port.conditional_shapley_values(interactions(rng, 4), point, point + np.eye(4))
 
 
-@check("tree-shapley-values-large", clauses=CLAUSES[TREES], operations=[TREES])
-def large_trees(port: JudgedPort, rng: Generator) -> None:
+@for_each([TREES, PATHS], "large", clauses=CLAUSES)
+def large_trees(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, depth, n_features, n_rows, n_background in (
         (2, 0, 2, 2, 2),
         (5, 4, 1, 5, 3),
@@ -203,22 +228,20 @@ def large_trees(port: JudgedPort, rng: Generator) -> None:
         X, background = points(rng, n_rows, n_features), points(rng, n_background, n_features)
         models = [Model("forest", trees), Model("booster", Booster(2.5, trees))]
         for model in models if n_trees > 1 else [Model("tree", trees[0])]:
-            port.tree_shapley_values(model, X, background)
+            _ask(port, operation, model, X, background)
     # A tree that is there twice counts twice, and one with no cut counts too.
-    port.tree_shapley_values(
-        Model("forest", [*trees[:2], boxes(rng, 0, 1), trees[0]]), X, background
-    )
+    _ask(port, operation, Model("forest", [*trees[:2], boxes(rng, 0, 1), trees[0]]), X, background)
     small, many, few = (
         Model("tree", boxes(rng, 2, 2, stop=0)),
         points(rng, 66_001, 2),
         points(rng, 1, 2),
     )
-    port.tree_shapley_values(small, many, few)
-    port.tree_shapley_values(small, few, many[many[:, 1].argsort()])
+    _ask(port, operation, small, many, few)
+    _ask(port, operation, small, few, many[many[:, 1].argsort()])
 
 
-@check("tree-shapley-values-long-paths", clauses=CLAUSES[TREES], operations=[TREES])
-def long_paths(port: JudgedPort, rng: Generator) -> None:
+@for_each([TREES, PATHS], "long-paths", clauses=CLAUSES)
+def long_paths(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_features in (9, 19, 37, 70, 200):
         # Each cut reads a feature of its own, and a row goes on only where it holds a 1.
         tree = ladder(rng, np.arange(n_features) / 256)
@@ -233,28 +256,32 @@ def long_paths(port: JudgedPort, rng: Generator) -> None:
                 *(rng.random((4, n_features)) > 3 / n_features),
             ]
         )
-        port.tree_shapley_values(
-            Model("tree", tree._replace(feature=feature)), rows - 0.125, rows[1:6] - 0.125
+        _ask(
+            port,
+            operation,
+            Model("tree", tree._replace(feature=feature)),
+            rows - 0.125,
+            rows[1:6] - 0.125,
         )
     [tree], X = deep(rng, 300)
-    port.tree_shapley_values(Model("tree", tree), np.vstack([X[:7], [300]]), X[7:12])
+    _ask(port, operation, Model("tree", tree), np.vstack([X[:7], [300]]), X[7:12])
 
 
-@check("tree-shapley-values-thresholds", clauses=CLAUSES[TREES], operations=[TREES])
-def thresholds(port: JudgedPort, rng: Generator) -> None:
+@for_each([TREES, PATHS], "thresholds", clauses=CLAUSES)
+def thresholds(port: JudgedPort, operation: str, rng: Generator) -> None:
     for trees, X in on_thresholds(rng):
-        port.tree_shapley_values(Model("forest", trees), X, [[0.7]])
-        port.tree_shapley_values(Model("forest", trees), [[0.7]], X)
-        port.tree_shapley_values(Model("forest", trees), X[-44:], X[:22])  # one step apart
+        _ask(port, operation, Model("forest", trees), X, [[0.7]])
+        _ask(port, operation, Model("forest", trees), [[0.7]], X)
+        _ask(port, operation, Model("forest", trees), X[-44:], X[:22])  # one step apart
 
 
-@for_each(ALL, "units", clauses=["NUM-scale"])
+@for_each([*ALL, PATHS], "units", clauses=["NUM-scale"])
 def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
 @for_each(
-    ALL,
+    [*ALL, PATHS],
     "extreme-scales",
     clauses=["NUM-scale"],
     level="strict",
@@ -269,14 +296,14 @@ def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: flo
     case = _answerable(
         operation, Explanation(Model("tree", tree), points(rng, 5, 3), points(rng, 7, 3))
     )
-    port.judged(operation, *case)
+    _ask(port, operation, *case)
     with under("NUM-scale"):
         for factor in (large, 1 / large):
-            port.judged(operation, scaled(case.model, factor), case.X, case.background)
+            _ask(port, operation, scaled(case.model, factor), case.X, case.background)
             stretched = Model("tree", tree._replace(threshold=tree.threshold * factor))
-            port.judged(operation, stretched, case.X * factor, case.background * factor)
+            _ask(port, operation, stretched, case.X * factor, case.background * factor)
         raised = tree._replace(value=tree.value + port.standard.roundoff**-0.5)
-        port.judged(operation, Model("tree", raised), case.X, case.background)
+        _ask(port, operation, Model("tree", raised), case.X, case.background)
 
 
 @for_each(ALL, "refusals", clauses=["NUM-refusal"], level="strict")
@@ -297,3 +324,27 @@ def refusals(port: JudgedPort, operation: str, rng: Generator) -> None:
         # The value that no row shares is in each feature in turn, before a large background.
         changes += [{"X": [x], "background": np.zeros((1024, 8))} for x in np.eye(8)]
     refuses_each(port, operation, valid, changes)
+
+
+@for_each([PATHS], "covers", clauses=CLAUSES)
+def uneven_covers(port: JudgedPort, operation: str, rng: Generator) -> None:
+    """Covers are weights of any size, and a leaf may have none."""
+    model, X = Model("tree", boxes(rng, 5, 4, stop=0)), points(rng, 37, 4)
+    [cover] = _covers(model, points(rng, 4099, 4) ** 3 // 1024**2)
+    for factor in (1e-12, 1e12):
+        port.judged(operation, model, X, [cover * factor])
+    tree = model.content
+    for cut in np.flatnonzero((tree.left >= 0) & (tree.left[tree.left] < 0))[::2]:
+        cover[tree.left[cut]], cover[tree.right[cut]] = 0, cover[cut]
+    port.judged(operation, model, X, [cover])
+
+
+@for_each([PATHS], "refusals", clauses=["NUM-refusal"], level="strict")
+def refused_covers(port: JudgedPort, operation: str, rng: Generator) -> None:
+    valid = {
+        "model": Model("tree", ladder(rng, np.array([0.5]))),
+        "X": [[0]],
+        "covers": [[2, 1, 1]],
+    }
+    spoilt = [[0, 0, 0]], [[1, 2, -1]], [[2, 1, np.nan]], [[2, 1]], [[2, 1, 1]] * 2
+    refuses_each(port, operation, valid, [{"X": [[np.nan]]}, *({"covers": c} for c in spoilt)])

@@ -62,5 +62,25 @@ def conditional(model: Model, point: Row, background: Sequence[Row]) -> Game:
     return worth
 
 
+def path_dependent(kind: str, content: Any, point: Row, covers: Sequence[Sequence[float]]) -> Game:
+    """A cut on a known feature follows the point; any other weighs its two sides by their cover."""
+    trees = {"tree": [content], "forest": content}.get(kind) or content.trees
+
+    def below(at: int, node: int, known: frozenset[int]) -> Fraction:
+        feature, threshold, left, right, value = (column[node] for column in trees[at])
+        if left < 0:
+            return Fraction(value)
+        if feature in known:
+            return below(at, left if point[feature] <= Fraction(threshold) else right, known)
+        a, b = Fraction(covers[at][left]), Fraction(covers[at][right])
+        return (a * below(at, left, known) + b * below(at, right, known)) / (a + b)
+
+    def worth(known: frozenset[int]) -> Fraction:
+        total = sum((below(at, 0, known) for at in range(len(trees))), Fraction(0))
+        return Fraction(content.base) + total if kind == "booster" else total / len(trees)
+
+    return worth
+
+
 def _mean(model: Model, rows: Sequence[Row]) -> Fraction:
     return sum(map(model, rows), Fraction(0)) / len(rows)

@@ -1,6 +1,7 @@
 """Judges of Shapley values. Every value is compared, since wrong values can still add up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from math import comb
 from typing import Any
 
@@ -9,18 +10,17 @@ from numpy.typing import ArrayLike
 
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.kinds import (
-    MATRIX,
-    MODEL,
-    TREE_MODEL,
-)
+from qrf_conformance.core.kinds import MATRIX, MODEL, TREE_MODEL, VECTOR, ListOf
 from qrf_conformance.core.models import Model, largest_terms
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
 from qrf_conformance.core.trees import Nodes, assert_structure
 
 Predict = Callable[[Floats], Any]
+# For each feature on a path: its interval (low, high], and the product of its cuts' shares.
+Box = dict[int, tuple[float, float, float]]
 CHUNK = 2**20
+_gauss = cache(np.polynomial.legendre.leggauss)
 
 
 @operation("shapley_values", {"predict": MODEL, "X": MATRIX, "background": MATRIX}, MATRIX)
@@ -83,20 +83,54 @@ def assert_tree_shapley_values(
     a "base" too, it is a booster.
     """
     X, background = _tables(X, background)
+
+    def of_leaf(box: Box) -> Floats:
+        return _interventional(_outside(box, X), _outside(box, background))
+
+    _assert_sum_over_leaves(answer, model, X, None, of_leaf, len(background), standard)
+
+
+@operation(
+    "path_dependent_shapley_values",
+    {"model": TREE_MODEL, "X": MATRIX, "covers": ListOf(VECTOR)},
+    MATRIX,
+)
+def assert_path_dependent_shapley_values(
+    answer: Any, model: Any, X: ArrayLike, covers: Sequence[ArrayLike], standard: Standard = CORE
+) -> None:
+    """The path-dependent values of such a model, given the cover of each node of each tree."""
+    X = np.asarray(X, dtype=np.float64)
+
+    def of_leaf(box: Box) -> Floats:
+        return _path_dependent(1 - _outside(box, X), np.array([side[2] for side in box.values()]))
+
+    _assert_sum_over_leaves(answer, model, X, np.concatenate(covers), of_leaf, 0, standard)
+
+
+def _assert_sum_over_leaves(
+    answer: Any,
+    model: Any,
+    X: Floats,
+    cover: Floats | None,
+    of_leaf: Callable[[Box], Floats],
+    terms: int,
+    standard: Standard,
+) -> None:
     if isinstance(model, Model):
         trees = [model.content] if model.kind == "tree" else model.content
         model = model.content._asdict() if model.kind == "booster" else {"trees": trees}
     nodes = assert_structure(model["trees"], X.shape[1])
     share = 1.0 if "base" in model else 1 / len(nodes.roots)
-    expected = np.zeros(X.shape)
-    terms, scale = len(background), abs(model.get("base", 0.0))
+    expected, scale = np.zeros(X.shape), abs(model.get("base", 0.0))
+    covered = np.ones(len(nodes.left)) if cover is None else cover
     for root in nodes.roots:
-        leaves = list(_boxes(nodes, root))
+        leaves = list(_boxes(nodes, root, covered))
         for value, box in leaves:
-            expected[:, list(box)] += share * value * _box_values(box, X, background)
+            expected[:, list(box)] += share * value * of_leaf(box)
         terms += len(leaves)
         scale += share * max(abs(value) for value, _ in leaves)
-    _assert_values(answer, expected, shapley_tolerance(terms, scale, standard), "SHP-trees")
+    clause = "SHP-trees" if cover is None else "SHP-path-dependent"
+    _assert_values(answer, expected, shapley_tolerance(terms, scale, standard), clause)
 
 
 def _tables(X: ArrayLike, background: ArrayLike) -> tuple[Floats, Floats]:
@@ -130,11 +164,8 @@ def _from_worth(worth: Floats) -> Floats:
     return values
 
 
-Box = dict[int, tuple[float, float]]
-
-
-def _boxes(nodes: Nodes, root: int) -> Iterator[tuple[float, Box]]:
-    """Each leaf's value, and the interval (low, high] of each feature on its path."""
+def _boxes(nodes: Nodes, root: int, cover: Floats) -> Iterator[tuple[float, Box]]:
+    """Each leaf's value and box."""
     waiting: list[tuple[int, Box]] = [(root, {})]
     while waiting:
         node, box = waiting.pop()
@@ -142,31 +173,44 @@ def _boxes(nodes: Nodes, root: int) -> Iterator[tuple[float, Box]]:
             yield float(nodes.value[node]), box
             continue
         feature, threshold = int(nodes.feature[node]), float(nodes.threshold[node])
-        low, high = box.get(feature, (-np.inf, np.inf))
-        waiting.append((int(nodes.left[node]), box | {feature: (low, min(high, threshold))}))
-        waiting.append((int(nodes.right[node]), box | {feature: (max(low, threshold), high)}))
+        low, high, share = box.get(feature, (-np.inf, np.inf, 1.0))
+        left, right = int(nodes.left[node]), int(nodes.right[node])
+        to_left, to_right = share * (cover[[left, right]] / (cover[left] + cover[right]))
+        waiting.append((left, box | {feature: (low, min(high, threshold), to_left)}))
+        waiting.append((right, box | {feature: (max(low, threshold), high, to_right)}))
 
 
-def _box_values(box: Box, X: Floats, background: Floats) -> Floats:
+def _outside(box: Box, rows: Floats) -> Floats:
+    """(rows, features of the box): 1 where the row is outside the feature's interval."""
+    low, high, _ = np.reshape(list(box.values()), (-1, 3)).T
+    return np.asarray((rows[:, list(box)] <= low) | (rows[:, list(box)] > high), dtype=np.float64)
+
+
+def _path_dependent(inside: Floats, share: Floats) -> Floats:
+    """The integral of SHP-path-dependent, by a quadrature that is exact at its degree."""
+    points, weights = _gauss(len(share) // 2 + 1)
+    t = (points[:, None, None] + 1) / 2
+    factors = t * inside + (1 - t) * share
+    # A factor is zero only where inside = share = 0, and then that feature's own value is too.
+    others = factors.prod(axis=2, keepdims=True) / np.where(factors > 0, factors, 1)
+    return np.asarray((inside - share) * np.tensordot(weights / 2, others, 1))
+
+
+def _interventional(x_out: Floats, z_out: Floats) -> Floats:
     """Shapley values, (rows, features of the box), of the function that is 1 inside the box.
 
     Of the features on which just one row of a pair is inside, say a for the explained row and b
     for the background row. The a share +1/C(a+b, a) equally, and the b share -1/C(a+b, a).
     """
-    low, high = np.reshape(list(box.values()), (-1, 2)).T
-    x_out, z_out = (
-        ((rows[:, list(box)] <= low) | (rows[:, list(box)] > high)).astype(np.float64)
-        for rows in (X, background)
-    )
     a, b = z_out.sum(axis=1), x_out.sum(axis=1)
     (a_values, a_index), (b_values, b_index) = (np.unique(n, return_inverse=True) for n in (a, b))
     table = np.array([[1 / comb(int(i + j), int(i)) for i in a_values] for j in b_values])
     values = np.empty(x_out.shape)
-    step = max(1, CHUNK // len(background))
-    for start in range(0, len(X), step):
+    step = max(1, CHUNK // len(z_out))
+    for start in range(0, len(x_out), step):
         rows = slice(start, start + step)
         pair = table[b_index[rows]][:, a_index] * (x_out[rows] @ z_out.T == 0)
         gained = pair / np.maximum(a, 1) @ z_out
         lost = (pair.sum(axis=1) / np.maximum(b[rows], 1))[:, None] * x_out[rows]
-        values[rows] = (gained - lost) / len(background)
+        values[rows] = (gained - lost) / len(z_out)
     return values

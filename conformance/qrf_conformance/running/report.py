@@ -9,6 +9,7 @@ from qrf_conformance.core.standard import Standard
 from qrf_conformance.core.text import counted, some
 from qrf_conformance.running.catalogue import all_checks
 from qrf_conformance.running.runner import LACKS_OPERATION, Result
+from qrf_conformance.running.scopes import OPTIONAL
 from qrf_conformance.running.settings import Settings
 from qrf_conformance.transport.judged import Call
 from qrf_conformance.transport.operations import all_operations
@@ -37,7 +38,8 @@ class Report:
         """The operations that a port must offer to conform."""
         settings = self.settings
         called = {name for check in settings.in_scope(all_checks()) for name in check.operations}
-        return [name for name in all_operations() if name in (settings.scope.operations or called)]
+        needed = settings.scope.operations or called.difference(OPTIONAL)
+        return [name for name in all_operations() if name in needed]
 
     @property
     def missing(self) -> list[str]:

@@ -21,7 +21,9 @@ SCOPES = {
     "booster": Scope(("boost", "predict_booster"), ("cart", "boosting")),
     "explainer": Scope(("shapley_values", "permutation_importance"), ("permutation", "shapley")),
     "tree-explainer": Scope(("tree_shapley_values",), ("permutation", "shapley")),
+    "path-explainer": Scope(("path_dependent_shapley_values",), ("permutation", "shapley")),
 }
+OPTIONAL = ("path_dependent_shapley_values",)  # checked if offered; needed only by its own scope
 # With no scope, a port conforms by offering every operation of these chapters. Any other chapter
 # is for the ports that name a scope which holds it.
 DEFAULT_CHAPTERS = (
