@@ -20,8 +20,11 @@ STORED = (
     Path(__file__).parents[1] / "data" / "bundle-version-1.json"
 )  # never edit: it must stay valid
 TEXT = STORED.read_text()
-GUIDE = (Path(__file__).parents[2] / "conformance" / "audit.md").read_text(encoding="utf-8")
-BOOSTER = re.search(r"```json\n(.*?)```", GUIDE, re.DOTALL)[1]
+GUIDE, FORMAT = (
+    (Path(__file__).parents[2] / "conformance" / page).read_text(encoding="utf-8")
+    for page in ("audit.md", "bundle.md")
+)
+BOOSTER = re.search(r"```json\n(.*?)```", FORMAT, re.DOTALL)[1]
 ABSENT = object()
 
 

@@ -7,6 +7,8 @@ absent field as null, {} or []; and write a missing number as null, "NA" or "NaN
 import json
 import math
 from collections.abc import Collection
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 from qrf_conformance.core.arrays import Floats, Indices
 
 MISSING = (None, "NA", "NaN")
+INFINITE = ("Inf", "-Inf", "Infinity", "-Infinity")
 SHOWN = 60  # characters of a wrong value
 
 
@@ -101,7 +104,7 @@ def vector(value: Any, name: str, length: int | None = None, missing: bool = Fal
     entries = items(value)
     if not entries or length not in (None, len(entries)):
         raise ValueError(f"{name} has {len(entries)} values, but needs {length or 'some'}")
-    if not set(map(type, entries)) <= {int, float}:
+    if not set(map(type, entries)) <= {int, float, type(None)}:
         entries = [_entry(single(entry), f"{name}[{at}]") for at, entry in enumerate(entries)]
     try:
         numbers = np.array(entries, dtype=np.float64)
@@ -130,6 +133,9 @@ def table(
     if rows not in (None, len(lines)):
         raise ValueError(f"{name} has {len(lines)} rows, but needs {rows}")
     width = columns or len(items(lines[0]))
+    if all(type(line) is list and len(line) == width for line in lines):
+        with suppress(ValueError):  # row by row, the message names the place
+            return vector(list(chain(*lines)), name, None, missing).reshape(-1, width)
     return np.array(
         [vector(line, f"{name}[{at}]", width, missing) for at, line in enumerate(lines)]
     )
@@ -152,6 +158,8 @@ def indices(numbers: Floats, name: str, least: int, end: int) -> Indices:
 def _entry(value: Any, name: str) -> Any:
     if value in MISSING:
         return math.nan
+    if value in INFINITE:
+        return float(value)
     if type(value) not in (int, float):
         raise ValueError(f"{name} must be a number, not {shown(value)}{_depth_advice(value)}")
     return value

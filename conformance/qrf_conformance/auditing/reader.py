@@ -11,6 +11,11 @@ import numpy as np
 from qrf_conformance.auditing import json_fields as read
 from qrf_conformance.auditing.bundle import (
     BINS,
+    LIMITS,
+    OUTPUTS,
+    ROWS,
+    SEARCH,
+    TARGETS,
     Answers,
     Bundle,
     Ensemble,
@@ -21,13 +26,16 @@ from qrf_conformance.auditing.bundle import (
 from qrf_conformance.auditing.file_settings import read_profile, read_settings
 from qrf_conformance.auditing.profiles import Profile
 from qrf_conformance.auditing.stages import NAMES
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Flags, Floats, Indices
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.trees import CODES, FIELDS, FittedTree, assert_structure
+from qrf_conformance.judges.criteria import AbsoluteError
 
 FORMAT, VERSION = "qrf-bundle", 1
 MOST_BYTES = 500_000_000
 MOST_ENTRIES = 100_000_000  # in a table that the audit has to build
+LARGEST = np.finfo(np.float64).max
+PREMISES = (ROWS, TARGETS, LIMITS, SEARCH, OUTPUTS)  # BINS is a stage too
 
 REQUIRED, DATA = ("format", "version", "kind", "trees"), ("X", "y")
 OPTIONAL = ("library", "profile", "conventions", "settings", "sample_weight", "base", "bags")
@@ -91,7 +99,10 @@ def _ensemble(given: dict[str, Any], profiles: Mapping[str, Profile], X: Floats 
     if X is not None and X.shape[1] != n_features:
         raise ValueError(f"n_features is {n_features}, but X has {X.shape[1]} columns")
     records = _records(given)
-    trees = _trees(records, n_features)
+    listed = read.vector(given["categorical"], "categorical") if "categorical" in given else []
+    categorical = read.indices(np.unique(listed), "categorical", 0, n_features).tolist()
+    trees = _trees(records, n_features, categorical)
+    settings = read_settings(given.get("settings", {}), kind == "booster", n_features, len(trees))
     if ("base" in given) != (kind == "booster"):
         raise ValueError('base must be given if kind is "booster", and only then')
     return Ensemble(
@@ -101,9 +112,9 @@ def _ensemble(given: dict[str, Any], profiles: Mapping[str, Profile], X: Floats 
         trees=trees,
         n_features=n_features,
         base=read.number(given.get("base", 0), "base"),
-        link=read_settings(given.get("settings", {}), kind == "booster", n_features).loss.link,
+        link=settings.loss.link,
         takes_missing=any("missing_left" in record for record in records),
-        categorical=_categorical(given, trees, np.empty((0, n_features)) if X is None else X),
+        categorical=categorical,
         node_weights=_recorded(records, trees, "weight"),
         node_counts=_recorded(records, trees, "count"),
     )
@@ -142,6 +153,8 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
     _limit(len(entries) * max(len(X), len(queries)), "trees × rows of X or of queries")
     model = _ensemble(given, profiles, X)
     kind, trees = model.kind, list(model.trees)
+    for name, values in {"X": X, "queries": queries}.items():
+        _refuse_unreadable(values, name, model)
     tables = {
         key: read.indices(read.table(given[key], key, len(trees), width), key, 0, end)
         for key, width, end in (
@@ -159,10 +172,13 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
     ):
         if key in given and not usable:
             raise ValueError(f"{key} needs {need}")
-    settings = read_settings(given.get("settings", {}), kind == "booster", X.shape[1])
+    settings = read_settings(given.get("settings", {}), kind == "booster", X.shape[1], len(trees))
     edges = _bin_edges(given["bin_edges"], X.shape[1]) if "bin_edges" in given else None
     if edges is not None:
         profile = replace(profile, threshold="bin_edge")
+    binned = profile.threshold == "bin_edge"
+    if (settings.max_bins or settings.exact_bins) and not binned:
+        raise ValueError("settings.max_bins and settings.exact_bins need bin_edges")
     return Bundle(
         **vars(replace(model, profile=profile)),
         X=X,
@@ -178,11 +194,12 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
         bin_edges=edges,
         members=_members(_records(given), trees, y),
         not_checked=reasons(
+            (binned and edges is None, [BINS], "the search is binned: give bin_edges"),
             (
-                profile.threshold == "bin_edge" and edges is None,
-                [BINS],
-                "the search is binned: give bin_edges",
-            )
+                settings.criterion is AbsoluteError and (binned or model.categorical),
+                [SEARCH],
+                "the specification does not cover a forest's absolute loss with bins or categories",
+            ),
         )
         | _reasons(given.get("not_checked", {})),
     )
@@ -205,21 +222,13 @@ def _bin_edges(entry: Any, n_features: int) -> list[Floats | None]:
     return edges
 
 
-def _categorical(given: dict[str, Any], trees: list[FittedTree], X: Floats) -> list[int]:
-    features = (
-        read.vector(given["categorical"], "categorical") if "categorical" in given else np.empty(0)
-    )
-    declared = read.indices(features, "categorical", 0, X.shape[1]).tolist()
-    for feature in declared:
-        read.indices(np.nan_to_num(X[:, feature]), f"column {feature} of X", 0, CODES // 2)
-    for at, tree in enumerate(trees):
-        listed = np.isin(np.arange(len(tree.left)), list(tree.categories or ()))
-        if (wrong := np.flatnonzero(listed != np.isin(tree.feature, declared))).size:
-            raise ValueError(
-                f"trees[{at}], node {wrong[0]}: a node must have categories if its feature is "
-                "listed in categorical, and only then"
-            )
-    return list(declared)
+def _refuse_unreadable(table: Floats, name: str, model: Ensemble) -> None:
+    if not model.takes_missing and (holes := np.argwhere(np.isnan(table))).size:
+        place = f"{name}[{holes[0, 0]}][{holes[0, 1]}]"
+        raise ValueError(f"{place} is missing, so the trees need missing_left")
+    for feature in model.categorical:
+        codes = np.nan_to_num(table[:, feature])
+        read.indices(codes, f"in the categorical column {feature}, {name}", 0, CODES // 2)
 
 
 def _recorded(
@@ -253,12 +262,16 @@ def _sample_weight(given: dict[str, Any], n_rows: int) -> Floats:
 
 
 def _reasons(entry: Any) -> dict[str, str]:
-    given = read.record(entry, "not_checked", (), NAMES[1:])
+    given = read.record(entry, "not_checked", (), NAMES[1:] + PREMISES)
     return {stage: read.text(why, f"not_checked.{stage}") for stage, why in given.items()}
 
 
-def _trees(records: list[dict[str, Any]], n_features: int) -> list[FittedTree]:
-    trees = [_tree(record, f"trees[{at}]", n_features) for at, record in enumerate(records)]
+def _trees(
+    records: list[dict[str, Any]], n_features: int, categorical: list[int]
+) -> list[FittedTree]:
+    trees = [
+        _tree(record, f"trees[{at}]", n_features, categorical) for at, record in enumerate(records)
+    ]
     _limit(sum(len(tree.left) for tree in trees) * n_features, "nodes of trees × columns of X")
     try:
         assert_structure(trees, n_features)
@@ -270,41 +283,44 @@ def _trees(records: list[dict[str, Any]], n_features: int) -> list[FittedTree]:
     return trees
 
 
-def _tree(record: dict[str, Any], name: str, n_features: int) -> FittedTree:
+def _tree(record: dict[str, Any], name: str, n_features: int, categorical: list[int]) -> FittedTree:
     size = len(read.vector(record["left"], f"{name}.left"))
 
     def column(key: str, missing: bool = False) -> Floats:
         return read.vector(record[key], f"{name}.{key}", size, missing)
 
-    sets = read.items(record.get("categories", [None] * size))
-    sides = [read.single(side) in (True, 1) for side in read.items(record.get("missing_left", []))]
-    if len(sets) != size or ("missing_left" in record and len(sides) != size):
-        raise ValueError(
-            f"{name}.categories and .missing_left need an entry for each of {size} nodes"
-        )
-    if any(
-        read.single(side) not in (True, False, *read.MISSING)
-        for side in read.items(record.get("missing_left", []))
-    ):
-        raise ValueError(f"{name}.missing_left must hold true or false")
+    feature = read.indices(column("feature"), f"{name}.feature", -1, n_features)
+    threshold, sides = column("threshold", missing=True), None
+    if "missing_left" in record:
+        flags = [int(f) if type(f) is bool else f for f in read.items(record["missing_left"])]
+        numbers = np.nan_to_num(read.vector(flags, f"{name}.missing_left", size, missing=True))
+        sides = read.indices(numbers, f"{name}.missing_left", 0, 2) > 0
+        threshold = threshold.clip(-LARGEST, LARGEST)  # infinity parts missing values from others
     return FittedTree(
-        feature=read.indices(column("feature"), f"{name}.feature", -1, n_features),
-        threshold=column("threshold", missing=True),
+        feature=feature,
+        threshold=threshold,
         left=read.indices(column("left"), f"{name}.left", -1, size),
         right=read.indices(column("right"), f"{name}.right", -1, size),
         value=column("value", missing=True),
-        missing_left=np.array(sides) if sides else None,
-        categories={
-            node: read.indices(
-                read.vector(codes, f"{name}.categories[{node}]"),
-                f"{name}.categories[{node}]",
-                0,
-                CODES // 2,
-            )
-            for node, codes in enumerate(sets)
-            if codes not in (None, [], {})
-        },
+        missing_left=sides,
+        categories=_categories(record, f"{name}.categories", np.isin(feature, categorical)),
     )
+
+
+def _categories(record: dict[str, Any], name: str, by_category: Flags) -> dict[int, Indices]:
+    """A cut that lists no category parts missing values from all others."""
+    if "categories" not in record and not by_category.any():
+        return {}
+    if len(sets := read.items(record.get("categories", []))) != len(by_category):
+        raise ValueError(f"{name} has {len(sets)} entries, but needs {len(by_category)}")
+    listed = {node: np.empty(0, np.intp) for node in np.flatnonzero(by_category).tolist()}
+    for node, codes in enumerate(sets):
+        if codes not in (None, [], {}):
+            place = f"{name}[{node}]"
+            if node not in listed:
+                raise ValueError(f"{place} is given, but its feature is not in categorical")
+            listed[node] = read.indices(read.vector(codes, place), place, 0, CODES // 2)
+    return listed
 
 
 def _members(
@@ -353,7 +369,6 @@ def _answers(
             values[key] = read.vector(given[key], f"answers.{key}", length, missing=True)
     for key, shape in (
         ("leaves", (len(trees), n_queries)),
-        ("staged", (len(trees), n_queries)),
         ("quantiles", (n_queries, n_levels)),
         ("out_of_bag_quantiles", (n_rows, n_levels)),
     ):
@@ -363,11 +378,23 @@ def _answers(
                 _limit(len(trees) * values[key].size, f"trees × entries of answers.{key}")
     for at, leaves in enumerate(values.get("leaves", ())):
         read.indices(leaves, f"answers.leaves[{at}]", 0, len(trees[at].left))
-    if "staged" in values:
-        values["staged"] = dict(enumerate(values["staged"], 1))
+    if "staged" in given:
+        values["staged"] = _staged(given["staged"], len(trees), n_queries)
     if "importances" in values:
         values["importances"] = {importance: values["importances"]}
     return Answers(**values)
+
+
+def _staged(entry: Any, n_trees: int, n_queries: int) -> dict[int, Floats] | None:
+    """A round that was not asked about is null."""
+    lines = read.items(entry)
+    if len(lines) != n_trees or None not in lines:
+        return dict(enumerate(read.table(entry, "answers.staged", n_trees, n_queries, True), 1))
+    return {
+        at + 1: read.vector(line, f"answers.staged[{at}]", n_queries, missing=True)
+        for at, line in enumerate(lines)
+        if line is not None
+    } or None
 
 
 def _refuse_unusable(answers: Answers, kind: str, bagged: bool) -> None:
