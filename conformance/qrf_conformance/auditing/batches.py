@@ -105,7 +105,7 @@ class Batch:
             rules=subject.rules(self.trees),
             standard=subject.node_standard,
             target_noise=noise,
-            allowed=None if bundle.allowed is None else bundle.allowed[self.trees],
+            allowed=None if bundle.allowed is None else np.vstack(bundle.allowed[self.trees]),
             columns=subject.columns,
             leaves=self.leaves,
         )
@@ -140,7 +140,8 @@ def batches(subject: Subject) -> Iterator[Batch]:
             )
             batch.leaves, batch.fitted = leaves - nodes.roots[:, None], np.empty(leaves.shape)
             for at, step in enumerate(nodes.value[leaves].astype(total.dtype)):
-                batch.fitted[at], total = before, total + step
+                batch.fitted[at] = bundle.starts(first + at) if bundle.starts else before
+                total = total + step
                 if (first + at + 1) % width == 0:
                     before = total
         yield batch

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.core.arrays import Flags, Floats, Indices
+from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.core.tables import Table
 from qrf_conformance.core.trees import FittedTree
 from qrf_conformance.judges.categories import CategorySearch, ordered_search
@@ -143,13 +143,16 @@ class Bundle(Ensemble):
     bags: Any = None  # (trees, rows)
     bags_replayed: bool = False  # whether we drew them, as the library would have
     leaf_bags: Any = None  # (trees, rows): an honest forest's rows for the leaves
-    allowed: Flags | None = None  # (trees, features): those that each tree drew
+    allowed: Any = None  # for each tree the features that it drew, or (nodes, features) of them
+    starts: Callable[[int], Floats] | None = None  # tree -> its rows' sums, if some trees sat out
+    records: Callable[[], str] | None = None  # raises a Fault if the model contradicts itself
     bin_edges: Edges | None = None
     members: Sequence[StoredMembers] | None = None
     setting_error: float = 0.0  # relative, in a learning rate or λ that was stored rounded
     # Each maps a stage, or what stages rest on, to why it is so and how to get it judged.
     not_checked: Mapping[str, str] = field(default_factory=dict)
     assumed: Mapping[str, str] = field(default_factory=dict)  # a guess: a failure is only a gap
+    unproved: Mapping[int, str] = field(default_factory=dict)  # the same, from each tree on
 
 
 class NotCovered(Exception):

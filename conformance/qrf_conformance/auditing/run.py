@@ -74,7 +74,11 @@ def _attempt(
             fault.where["tree"] += first_tree
         stage, assumed = Stage.failed(row.name, fault), subject.bundle.assumed
         premises = (row.name, *row.rests_on, *((ROWS, BINS) if row.growing else ()))
-        if guess := next((assumed[name] for name in premises if name in assumed), None):
+        guesses = [assumed[name] for name in premises if name in assumed]
+        if ROWS in premises:
+            tree = fault.where.get("tree", subject.n_trees)
+            guesses += [why for first, why in subject.bundle.unproved.items() if tree >= first]
+        if guess := next(iter(guesses), None):
             found.setdefault(row.name, Stage(row.name, "not checked", guess))
         else:
             found[row.name] = stage

@@ -113,6 +113,11 @@ STAGES = (
     Row("feature draws", _draws, (*GROWN, SEARCH), tree_stages.feature_draws),
     Row("stopping", _must_split, (*GROWN, SEARCH), tree_stages.stopping, growing=True),
     Row("leaf values", _always, (TARGETS,), tree_stages.leaf_values, _count("leaves", False), True),
+    Row(
+        "records",
+        lambda s: s.bundle.records,
+        judge=lambda s: s.bundle.records and s.bundle.records(),
+    ),
     Row("leaf members", lambda s: s.bundle.members, judge=member_stages.leaf_members),
     Row(
         "means",

@@ -92,8 +92,8 @@ class Growth:
     """Trees with the data they were grown on. Raises a Fault if their structure is wrong.
 
     `y`, `sample_weight` and `target_noise` (how far the grower's targets may have been from `y`)
-    broadcast to (trees, rows). `allowed`, (trees, features), marks the features that each tree
-    could use. `leaves`, (trees, rows), saves the routing if the caller has done it.
+    broadcast to (trees, rows). `allowed`, (trees or nodes, features), marks the features that
+    each could use. `leaves`, (trees, rows), saves the routing if the caller has done it.
     """
 
     def __init__(

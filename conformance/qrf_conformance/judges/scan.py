@@ -173,11 +173,9 @@ def _categorical(
 def allowed(growth: "Growth", node: Indices, feature: Indices) -> Flags:
     """Whether each node may cut each feature, given its tree's draw and the cuts above it."""
     nodes, groups = growth.nodes, growth.rules.interactions
-    result = (
-        np.ones(len(node), bool)
-        if growth.allowed is None
-        else growth.allowed[nodes.tree[node], feature]
-    )
+    result = np.ones(len(node), bool)
+    if (drawn := growth.allowed) is not None:
+        result = drawn[node if len(drawn) == len(nodes.tree) else nodes.tree[node], feature]
     if groups:
         holds = np.zeros((len(groups), growth.X.shape[1]), bool)
         for members, group in zip(holds, groups, strict=True):
