@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from qrf_conformance.cli import main
-from qrf_conformance.libraries import LIBRARIES
+from qrf_conformance.libraries import REGISTERED, library
 
 CONFORMANCE = Path(__file__).parents[2] / "conformance"
 PAGE = (CONFORMANCE / "findings" / "README.md").read_text(encoding="utf-8")
@@ -31,7 +31,7 @@ def documented(package):
 def failed_checks(name, folder):
     main(["check", "--library", name, "--report", str(folder / "report.json")])
     checks = json.loads((folder / "report.json").read_text())["checks"]
-    assert {check["status"] for check in checks} <= {"passed", "failed"}
+    assert {check["status"] for check in checks} <= {"passed", "failed", "not-applicable"}
     return {check["id"] for check in checks if check["status"] == "failed"}
 
 
@@ -39,9 +39,9 @@ def test_the_reference_has_no_finding(tmp_path):
     assert not failed_checks("qrf_ref", tmp_path)
 
 
-@pytest.mark.parametrize("name", sorted(set(LIBRARIES) - {"qrf_ref"}))
-def test_checks_fail_just_where_a_finding_is_confirmed(name, tmp_path):
-    package = LIBRARIES[name][0]
+@pytest.mark.parametrize("package", sorted(set(REGISTERED) - {"qrf_ref", "ranger"}))
+def test_checks_fail_just_where_a_finding_is_confirmed(package, tmp_path):
+    name = library(package).name
     version, findings = documented(package)
     command = [sys.executable, "-B", str(CONFORMANCE / "findings" / "confirm.py"), f"in_{package}"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -23,6 +23,10 @@ class NotChecked(Exception):
     """A check could not be made, for the reason given. It neither passes nor fails."""
 
 
+class NotApplicable(NotChecked):
+    """There is nothing to check, which is no gap."""
+
+
 class PortError(Exception):
     """A call that gave no answer to judge."""
 

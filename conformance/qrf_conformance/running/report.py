@@ -65,7 +65,7 @@ class Report:
             and settings.counts(result.check)
             and result.check.id not in settings.known_failures
         ]
-        if lost and not settings.is_library:  # whose checks may need a package that is not there
+        if lost:
             reasons.append(f"{counted(len(lost), 'check')} could not run: {some(lost, 2)}")
         return reasons
 

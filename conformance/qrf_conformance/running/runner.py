@@ -11,7 +11,14 @@ import numpy as np
 from hypothesis.errors import HypothesisException
 
 from qrf_conformance.core.check import Check
-from qrf_conformance.core.faults import Fault, Malformed, NotChecked, PortError, describe
+from qrf_conformance.core.faults import (
+    Fault,
+    Malformed,
+    NotApplicable,
+    NotChecked,
+    PortError,
+    describe,
+)
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.running.diagnosis import diagnosed
 from qrf_conformance.running.failure import Failure
@@ -75,7 +82,8 @@ def run_check(
             count = examples or check.examples
             failure = smallest_failure(attempt, check.strategy, seed, count, shrink)
     except NotChecked as reason:
-        return Result(check, "not-checked", reason=str(reason))
+        status: Any = "not-applicable" if isinstance(reason, NotApplicable) else "not-checked"
+        return Result(check, status, reason=str(reason))
     for call in failure.calls if failure else []:
         call.measured = None  # it can be far larger than the call
     if failure and shrink:

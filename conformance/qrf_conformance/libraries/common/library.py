@@ -11,7 +11,7 @@ import numpy as np
 from qrf_conformance.auditing.bundle import Bundle, Ensemble
 from qrf_conformance.auditing.profiles import Profile
 from qrf_conformance.core.check import Check, Level
-from qrf_conformance.core.faults import Crashed, NotChecked, Rejected, describe
+from qrf_conformance.core.faults import Crashed, NotApplicable, Rejected, describe
 from qrf_conformance.libraries.common.training import Training
 from qrf_conformance.strategies.scenarios import Trait as Trait
 
@@ -33,7 +33,7 @@ class Family:
         try:
             kind = getattr(import_module(module), name)
         except ImportError:
-            raise NotChecked(f"{module} is not installed") from None
+            raise NotApplicable(f"{module} is not installed") from None
         asked = {"n_estimators": trees, "max_depth": depth or self.no_depth_limit, **others}
         if leaf > 1:
             asked["min_samples_leaf"] = leaf
