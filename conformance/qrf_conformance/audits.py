@@ -6,7 +6,7 @@ from typing import Any
 
 from qrf_conformance.auditing.bundle import NotCovered
 from qrf_conformance.auditing.reader import read_bundle
-from qrf_conformance.auditing.report import Report, Stage
+from qrf_conformance.auditing.report import Report, Stage, stage_names
 from qrf_conformance.auditing.run import run_stages
 from qrf_conformance.auditing.stages import NAMES
 from qrf_conformance.libraries import bundle_of, profiles, unforeseen
@@ -28,7 +28,7 @@ def audit(
     offset: each row's start, if a booster was fitted from one (`base_margin`, `init_score`).
     waive: the names of stages that may go unjudged.
     """
-    waived = _stage_names(waive)
+    waived = stage_names(waive, NAMES)
     try:
         bundle = bundle_of(model, X, y, sample_weight, offset)
         with unforeseen():
@@ -41,15 +41,5 @@ def audit_bundle(
     path: str | os.PathLike[str], strict: bool = False, waive: str | Iterable[str] = ()
 ) -> Report:
     """The same for a model in a bundle file. A malformed file raises ValueError."""
-    waived = _stage_names(waive)
+    waived = stage_names(waive, NAMES)
     return run_stages(read_bundle(path, profiles()), strict).waiving(waived)
-
-
-def _stage_names(waive: str | Iterable[str]) -> list[str]:
-    if not isinstance(waive, Iterable):
-        raise TypeError(f"waive must be a list of the names of stages, not {waive!r}")
-    names = [waive] if isinstance(waive, str) else list(waive)
-    for name in names:
-        if name not in NAMES:
-            raise ValueError(f"waive names {name!r}, but the stages are: {', '.join(NAMES)}")
-    return names

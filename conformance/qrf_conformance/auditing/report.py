@@ -1,7 +1,7 @@
 """The result of an audit: what happened at each stage, as text and as JSON."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -147,3 +147,14 @@ class Report:
             "advice": self.advice,
             "stages": [plain(vars(stage)) for stage in self.stages],
         }
+
+
+def stage_names(waive: str | Iterable[str], stages: Collection[str]) -> list[str]:
+    """The argument `waive`, checked."""
+    if not isinstance(waive, Iterable):
+        raise TypeError(f"waive must be a list of the names of stages, not {waive!r}")
+    names = [waive] if isinstance(waive, str) else list(waive)
+    for name in names:
+        if name not in stages:
+            raise ValueError(f"waive names {name!r}, but the stages are: {', '.join(stages)}")
+    return names

@@ -2,7 +2,7 @@
 
 import pickle
 from copy import deepcopy
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,24 +14,35 @@ CROSS_FITTED = (
 )
 
 
-def unwrapped(model: Any, X: Any, y: Any) -> tuple[Any, Any, Any, str]:
-    """The inner model, its X and y, and any reason to doubt that these are what it saw."""
-    doubt = ""
+def layers(model: Any) -> tuple[Any, list[tuple[Literal["X", "y"], Any]]]:
+    """The inner model, and the transformers of its X and its y, outermost first."""
+    found: list[tuple[Literal["X", "y"], Any]] = []
     while True:
         if hasattr(model, "steps"):
             if len(model.steps) > 1:
-                X, certain = _as_fitted(model[:-1], X, y)
-                doubt = doubt if certain else CROSS_FITTED
+                found.append(("X", model[:-1]))
             model = model.steps[-1][1]
         elif hasattr(model, "refit") and hasattr(model, "cv"):
             if not hasattr(model, "best_estimator_"):
                 raise unfitted(model)
             model = model.best_estimator_
         elif hasattr(model, "regressor_") and hasattr(model, "transformer_"):
-            y = model.transformer_.transform(np.asarray(y, dtype=np.float64).reshape(len(y), -1))
+            found.append(("y", model.transformer_))
             model = model.regressor_
         else:
-            return model, X, y, doubt
+            return model, found
+
+
+def unwrapped(model: Any, X: Any, y: Any) -> tuple[Any, Any, Any, str]:
+    """The inner model, its X and y, and any reason to doubt that these are what it saw."""
+    (model, transformers), doubt = layers(model), ""
+    for side, transformer in transformers:
+        if side == "X":
+            X, certain = _as_fitted(transformer, X, y)
+            doubt = doubt if certain else CROSS_FITTED
+        else:
+            y = transformer.transform(np.asarray(y, dtype=np.float64).reshape(len(y), -1))
+    return model, X, y, doubt
 
 
 def _as_fitted(steps: Any, X: Any, y: Any) -> tuple[Any, bool]:
