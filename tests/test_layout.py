@@ -18,6 +18,7 @@ ORDER = [
     "transport",
     "vectors",
     "experiments",
+    "showing",
     "checks",
     "libraries",
     "audits",

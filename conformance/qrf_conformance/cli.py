@@ -117,6 +117,15 @@ def _parser() -> ArgumentParser:
     vectors.set_defaults(run=_export)
     vectors.add_argument("folder", type=Path, metavar="FOLDER")
 
+    show = command("show", "Print a rule, the function that states it, and a worked example.")
+    show.set_defaults(run=_show)
+    show.add_argument(
+        "name",
+        nargs="*",
+        metavar="NAME",
+        help="a section (TREES 8.1), a clause (CART-gain) or a vector; with none, list them",
+    )
+
     command("reproduce", "Rerun the experiments of the source documents.")
     return parser
 
@@ -165,6 +174,13 @@ def _serve(options: Namespace) -> int:
     from qrf_conformance.transport.serving import serve
 
     serve(options.port)
+    return 0
+
+
+def _show(options: Namespace) -> int:
+    from qrf_conformance.showing.pages import show
+
+    print(show(" ".join(options.name)))
     return 0
 
 
