@@ -25,12 +25,18 @@ def test_the_eight_stocks_table_of_cuts():
     page = lines("TREES §8.1")
     start = page.index("x <= n_L n_R ȳ_L ȳ_R gap balance gain") + 1
     assert page[start] == "1.5 1 7 -2 0.8571 2.8571 [2.857] 0.875 7.1429 [7.143]"
-    assert page[start + 3] == "4.5 [4.5] 4 4 -1 [-1] 2 [2] 3 2 18 [18] <- best"
-    gains = [re.sub(r" \[.*?]| <- best", "", row).split()[-1] for row in page[start : start + 7]]
+    assert page[start + 3] == "4.5 [4.5] 4 4 -1 [-1] 2 [2] 3 2 18 [18] best"
+    gains = [re.sub(r" \[.*?]| best", "", row).split()[-1] for row in page[start : start + 7]]
     exact = ["50/7", "32/3", "242/15", "18", "54/5", "32/3", "18/7"]
     assert list(map(Fraction, gains)) == [round(Fraction(gain), 4) for gain in exact]
     assert "The SSE falls by 18, to 2 + 2 = 4." in page
     assert any(line.startswith("def _gain(") for line in page)
+
+
+def test_a_tie_is_marked():
+    assert [line.split()[0] for line in lines("s-tie-thresholds") if line.endswith(" ties")] == [
+        "3.5"
+    ]
 
 
 def test_the_two_rounds_of_boosting():

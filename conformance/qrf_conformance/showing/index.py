@@ -105,8 +105,8 @@ def resolve(typed: str) -> str:
     keys = {_key(name): name for name in names}
     near = (
         found
-        or [name for each, name in keys.items() if key and f" {key} " in f" {each} "]
         or [name for name, vector in vectors().items() if _key(vector.get("op", "")) == key != ""]
+        or [name for each, name in keys.items() if key and f" {key} " in f" {each} "]
         or [keys[each] for each in get_close_matches(key[:100], keys, 3, 0.7)]
     )
     problem = "more than one thing is" if found else "no section, clause or vector is"

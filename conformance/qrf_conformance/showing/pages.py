@@ -28,12 +28,14 @@ def show(typed: str) -> str:
     if not typed.strip():
         return "\n\n".join(_contents())
     name = index.resolve(typed)
-    kinds = zip(
-        (_vector, _clause, _section, _chapter),
-        map(set, (vectors(), clause_texts(), sections(), chapters())),
-        strict=True,
-    )
-    page = next((page for page, names in kinds if name in names), _sections)
+    if name in vectors():
+        page = _vector
+    elif name in clause_texts():
+        page = _clause
+    elif name in sections():
+        page = _section
+    else:
+        page = _chapter if name in chapters() else _sections
     said: list[str] = []
     for paragraph in page(name):
         if not (isinstance(paragraph, Lesson) and paragraph in said):

@@ -37,7 +37,7 @@ class Sheet:
             text = "none" if value is None else str(value)
         elif self.rounded:
             value = round(value, 12)
-            text = repr(float(f"{value:z.4f}" if abs(value) >= 0.01 else f"{value:z.3g}"))
+            text = repr(float(f"{value:z.4f}" if abs(value) >= 0.01 else f"{value:z.4g}"))
         else:
             text = repr(float(value))
         text = {"inf": "∞", "-inf": "-∞", "nan": "NaN"}.get(text, text.removesuffix(".0"))

@@ -42,6 +42,7 @@ def cuts(args: Arguments, answer: Any, sheet: Sheet) -> Iterator[str]:
         threshold, gain, low, high = reference.cut_gains(x, y, **options)
         left = (x <= threshold[:, None]) @ w
         right, chosen = w.sum() - left, (threshold == best.threshold) & (j == best.feature)
+        rival = np.where(np.isclose(gain, best.gain, rtol=1e-9, atol=1e-20), "ties", "")
         yield table(
             sheet.column(f"{names[j]} <=", threshold, "result.threshold"),
             sheet.column(f"{n}_L", left),
@@ -51,7 +52,7 @@ def cuts(args: Arguments, answer: Any, sheet: Sheet) -> Iterator[str]:
             sheet.column("gap", high - low, "mean_gap"),
             sheet.column("balance", left * right / w.sum(), "balance"),
             sheet.column("gain", gain, "result.gain"),
-            ["", *np.where(chosen, "<- best", "")],
+            ["", *np.where(chosen, "best", rival)],
             gap=2,
         )
     goes_left = X[:, best.feature] <= best.threshold
