@@ -153,6 +153,7 @@ class Bundle(Ensemble):
     not_checked: Mapping[str, str] = field(default_factory=dict)
     assumed: Mapping[str, str] = field(default_factory=dict)  # a guess: a failure is only a gap
     unproved: Mapping[int, str] = field(default_factory=dict)  # the same, from each tree on
+    inherited: int = 0  # the same for this many first trees, which came from an earlier fit
 
 
 class NotCovered(Exception):

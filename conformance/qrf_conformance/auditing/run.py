@@ -20,6 +20,10 @@ OTHER_DATA = (
     "was fitted on, in the same order, and give offset= if it was fitted from one."
 )
 ROUNDED = "The file's numbers may have been rounded to 4 decimals, as jsonlite does by default."
+INHERITED = (
+    "the first trees came from an earlier fit, whose data and settings the model does not keep: "
+    "audit that fit's model on its own data"
+)
 PATIENCE = 2.0  # seconds before progress is shown
 
 
@@ -78,6 +82,8 @@ def _attempt(
         if ROWS in premises:
             tree = fault.where.get("tree", subject.n_trees)
             guesses += [why for first, why in subject.bundle.unproved.items() if tree >= first]
+            if subject.bundle.inherited and not subject.bundle.inherited <= tree < subject.n_trees:
+                guesses.append(INHERITED)
         if guess := next(iter(guesses), None):
             found.setdefault(row.name, Stage(row.name, "not checked", guess))
         else:

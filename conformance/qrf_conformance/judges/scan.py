@@ -190,7 +190,8 @@ def allowed(growth: "Growth", node: Indices, feature: Indices) -> Flags:
 def _still_tried(growth: "Growth", node: Indices, feature: Indices, merit: Floats) -> Flags:
     """Whether the feature surely offered enough gain at every ancestor of the node."""
     gains, n_features = growth.gains, growth.X.shape[1]
-    bar = gains.as_merit(growth.per_node(growth.rules.min_gain or 0.0)) + gains.tolerance
+    least = growth.per_node(0.0 if growth.rules.min_gain is None else growth.rules.min_gain)
+    bar = gains.as_merit(least) + gains.tolerance
     order = np.argsort(key := node * n_features + feature)
     above = find(key[order], growth.parent[node] * n_features + feature)
     at_root = growth.depth[node] == 0

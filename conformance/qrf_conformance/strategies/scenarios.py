@@ -84,7 +84,7 @@ class Scenario(NamedTuple):
     applies: Trait | None = None
 
 
-CUTS = ("structure", "legal cuts", "best cuts", "stopping")
+CUTS = ("structure", "bins", "legal cuts", "best cuts", "stopping")
 SCENARIOS = {
     "grid": Scenario("small whole numbers", grid),
     "leaf-floor": Scenario("a leaf floor of 7", grid, "CART-legal-cut", settings={"leaf": 7}),
