@@ -37,7 +37,7 @@ from qrf_conformance.libraries.sklearn.rules import LinearScore, Percentile, cat
 from qrf_ref.support.frames import is_missing
 
 LINKS = {"IdentityLink": "identity", "LogLink": "log", "LogitLink": "logit"}
-LEAST_WEIGHT = 1e-3  # on each side of a cut
+LEAST_WEIGHT = 1e-3  # on each side of a cut. It is excused unless it forbids nearly all of them.
 BINNED_ROWS = 200_000  # beyond this, the bins come from a sample
 
 
@@ -135,7 +135,7 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
             max_depth=model.max_depth,
             max_leaves=model.max_leaf_nodes,
             min_samples_leaf=model.min_samples_leaf,
-            min_weight=LEAST_WEIGHT,
+            min_weight=LEAST_WEIGHT if training.weight.sum() > 10 * LEAST_WEIGHT else 0.0,
             max_features=math.ceil(model.max_features * ensemble.n_features),
             learning_rate=model.learning_rate,
             l2_regularization=model.l2_regularization,
