@@ -80,18 +80,22 @@ def _formula(terms: list[dict[str, Any]], sheet: Sheet) -> str:
 
 def _drawing(record: dict[str, Any], sheet: Sheet) -> list[str]:
     """The record as a tree, unless it is none or a drawing would hide some of it."""
-    if set(record) != set(Tree._fields):
+    if set(record) - {"missing_left"} != set(Tree._fields):
         return []
     try:
         tree = as_tree(record)
-    except ValueError:
+    except (TypeError, ValueError):
         return []
     numbers = [*tree.threshold, *tree.value[tree.feature < 0]]
     if not sheet.rounded and any(float(f"{each:.6g}") != each for each in numbers):
         return []
     if len(tree.value) == 1:
         return [f"one leaf: {sheet.number(tree.value[0])}"]
-    return drawn(tree, [sub("x", j) for j in range(tree.feature.max() + 1)], sheet)
+    names = [sub("x", j) for j in tree.feature]  # one for each node, as each has its own question
+    for node in np.flatnonzero(record.get("missing_left") or []):
+        names[node] = f"{names[node]} is missing, or {names[node]}"
+    nodes = np.where(tree.feature < 0, -1, np.arange(len(names)))
+    return drawn(tree._replace(feature=nodes), names, sheet)
 
 
 def drawn(tree: Any, names: list[str], sheet: Sheet) -> list[str]:
