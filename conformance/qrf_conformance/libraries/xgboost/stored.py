@@ -11,13 +11,14 @@ import xgboost
 
 from qrf_conformance.auditing.bundle import NotCovered
 from qrf_conformance.core.arrays import Floats, Indices, reals
-from qrf_conformance.core.trees import FittedTree
+from qrf_conformance.core.trees import FittedTree, Nodes, assert_structure
 from qrf_conformance.libraries.common.reading import (
     SEVERAL_OUTPUTS,
     Unsupported,
     flat_tree,
     unfitted,
 )
+from qrf_conformance.libraries.xgboost.parameters import Config
 
 RELEASE = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:2]))
 DELETED = 2**31 - 1  # the feature of a node that pruning has cut off
@@ -32,23 +33,18 @@ class Stored:
             raise Unsupported(model, "XGBoost's XGBRegressor, XGBRFRegressor or Booster")
         try:
             self.booster: Any = model if self.wrapper is None else model.get_booster()
-            self.config = json.loads(self.booster.save_config())["learner"]
+            self.config = Config(self.booster)
         except (xgboost.core.XGBoostError, AttributeError):  # NotFittedError is the second
             raise unfitted(model) from None
-        self.settings = _flattened(self.config)
-        self.objective: str = self.config["objective"]["name"]
-        if self.settings["booster"] == "gblinear":
+        self.objective = self.config.of_objective["name"]
+        if self.config.text["booster"] == "gblinear":
             raise NotCovered("the booster is gblinear, which has no trees")
-        if max(self.number("num_class"), self.number("num_target")) > 1:
+        if max(self.config["num_class"], self.config["num_target"]) > 1:
             raise NotCovered(SEVERAL_OUTPUTS)
         if not self.booster.num_boosted_rounds():
             raise unfitted(model)
-        self.width = int(self.settings["num_parallel_tree"])
-        self.exact = "grow_colmaker" in self.settings["updater"]
-
-    def number(self, name: str) -> float:
-        """A setting, as the float32 that XGBoost holds."""
-        return float(np.float32(self.settings[name].strip("[]()")))
+        self.width = self.config.whole("num_parallel_tree")
+        self.n_features: int = self.booster.num_features()
 
     @cached_property
     def _saved(self) -> Any:
@@ -64,9 +60,27 @@ class Stored:
         trees = self._model["trees"]
         return [np.flatnonzero(np.array(tree["split_indices"]) != DELETED) for tree in trees]
 
-    def per_node(self, name: str) -> list[Floats]:
+    def per_node(self, name: str) -> Floats:
+        """One of XGBoost's arrays, for the nodes of all trees in turn."""
         trees = zip(self._model["trees"], self.kept, strict=True)
-        return [reals(np.array(tree[name], np.float32)[kept]) for tree, kept in trees]
+        return reals(np.concatenate([np.array(tree[name], np.float32)[at] for tree, at in trees]))
+
+    def of_tree(self, values: Floats, tree: int) -> Floats:
+        first = self.nodes.roots[tree]
+        return values[first : first + len(self.kept[tree])]
+
+    @cached_property
+    def weight(self) -> Floats:
+        return self.per_node("sum_hessian")
+
+    @cached_property
+    def value(self) -> Floats:
+        """What each leaf holds, before DART's weights."""
+        return self.per_node("split_conditions")
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return assert_structure(self.trees, self.n_features)
 
     @cached_property
     def tree_weights(self) -> Floats:
@@ -90,16 +104,6 @@ class Stored:
         return sorted({*declared, *cut})
 
 
-def _flattened(config: Any) -> dict[str, str]:
-    """The settings of all parts of a model in one table. A part's own come before its parts'."""
-    own = config if isinstance(config, dict) else dict(enumerate(config))
-    found: dict[str, str] = {}
-    for name, part in own.items():
-        if not isinstance(part, str | bool) and name != "metrics":
-            found = _flattened(part) | found
-    return found | {name: value for name, value in own.items() if isinstance(value, str)}
-
-
 def _tree(tree: dict[str, Any], kept: Indices, weight: float) -> FittedTree:
     feature, left, right, missing_left = (
         np.array(tree[key])[kept]
@@ -121,4 +125,6 @@ def _labels(column: dict[str, Any]) -> list[Any]:
     if "offsets" not in column:
         return list(column["values"])
     text, ends = bytes(each % 256 for each in column["values"]), column["offsets"]
+    if not text.isascii():  # XGBoost counts characters for bytes, and stores pieces of the labels
+        return []
     return [text[first:end].decode() for first, end in pairwise(ends)]
