@@ -15,6 +15,7 @@ ORDER = [
     "judges",
     "strategies",
     "auditing",
+    "explanations",
     "transport",
     "vectors",
     "experiments",

@@ -10,6 +10,7 @@ _HOMES = {
     "Fault": "core.faults",
     "Standard": "core.standard",
     "audit": "audits",
+    "audit_explanation": "audits",
     "port_tests": "running.pytest_cases",
 }
 __all__ = list(_HOMES)

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from qrf_conformance.auditing.bundle import NotCovered
-from qrf_conformance.auditing.reader import read_bundle
+from qrf_conformance.auditing.reader import read_bundle, read_ensemble
 from qrf_conformance.auditing.report import Report, Stage, stage_names
 from qrf_conformance.auditing.run import run_stages
 from qrf_conformance.auditing.stages import NAMES
-from qrf_conformance.libraries import bundle_of, profiles, unforeseen
+from qrf_conformance.explanations.stages import STAGES
+from qrf_conformance.libraries import bundle_of, ensemble_of, profiles, unforeseen
+from qrf_conformance.libraries.common.explanations import explanation_report
+from qrf_conformance.libraries.common.wrappers import layers
 
 
 def audit(
@@ -43,3 +46,25 @@ def audit_bundle(
     """The same for a model in a bundle file. A malformed file raises ValueError."""
     waived = stage_names(waive, NAMES)
     return run_stages(read_bundle(path, profiles()), strict).waiving(waived)
+
+
+def audit_explanation(
+    model: Any, X: Any, values: Any, background: Any = None, *, waive: str | Iterable[str] = ()
+) -> Report:
+    """Check the Shapley values of the rows X, for a fitted model or the path of a bundle.
+
+    values: an array or frame, with or without a last column for the bias, or shap's Explanation.
+    background: the rows of interventional values. With none, the values are path-dependent.
+    """
+    waived, (model, transformers) = stage_names(waive, STAGES), layers(model)
+    if type(background).__module__.startswith("shap."):  # a masker
+        background = background.data
+    for steps in (each for side, each in transformers if side == "X"):
+        X = steps.transform(X)
+        background = None if background is None else steps.transform(background)
+    try:
+        is_path = isinstance(model, str | os.PathLike)
+        ensemble = read_ensemble(model, profiles()) if is_path else ensemble_of(model)
+    except NotCovered as reason:
+        return Report(type(model).__name__, [Stage("all stages", "not checked", str(reason))])
+    return explanation_report(ensemble, X, values, background).waiving(waived)

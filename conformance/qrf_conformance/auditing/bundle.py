@@ -113,7 +113,9 @@ class Ensemble:
     link: str = "identity"
     trees_used: int | None = None  # where the predictions stop at the best round
     unread: str = ""  # why these fields do not give the predictions, if they do not
+    takes_offset: bool = False  # whether a prediction can be given a start of its own
     takes_missing: bool = False
+    absent: float = 0.0  # what an entry that a sparse matrix leaves out is taken for
     columns: Sequence[Any] | None = None  # the features' names
     categorical: Collection[int] = ()  # the features that are cut by category
     labels: Mapping[int, Sequence[Any]] = field(

@@ -37,6 +37,7 @@ class Profile:
     combine: Literal["average", "pooled"] = "average"
     method: Literal["inverse_cdf", "linear"] = "inverse_cdf"
     mean: Literal["trees", "members"] = "trees"
+    cover: Literal["weight", "count"] = "weight"
     importance: Literal["total", "per_tree", "per_weight", "penalised", "mean_gain", "cuts"] = (
         "total"
     )

@@ -21,6 +21,7 @@ from qrf_conformance.libraries.common.library import Family, Library, Trait
 from qrf_conformance.libraries.common.parameters import Parameters, changed_parameters
 from qrf_conformance.libraries.common.reading import Refused, Unsupported, unfitted
 from qrf_conformance.libraries.common.training import Training
+from qrf_ref.tree_shapley import training_covers
 
 PARAMETERS = Parameters(
     judged="""n_estimators max_depth min_samples_leaf max_features bootstrap max_samples membership
@@ -52,6 +53,7 @@ def ensemble(model: Any) -> Ensemble:
         n_features=model.n_features_in_,
         base=booster.base if booster else 0.0,
         columns=getattr(model, "feature_names_in_", None),
+        node_weights=training_covers(model),
     )
 
 
@@ -99,6 +101,8 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
             int(np.count_nonzero(training.weight)), params.get("max_samples")
         ),
     )
+    # The node weights were worked out from the same data, so there is no record of them to judge.
+    ensemble = replace(ensemble, node_weights=None)
     found = training.bundle(ensemble, settings=settings, model=Live(answer, route))
     if isinstance(model, qrf_ref.QuantileRegressionForest):
         rows, stored = (

@@ -100,9 +100,8 @@ def read_features(X: Any, model: Ensemble) -> Features:
         stored = X.tocsr(copy=True)
         stored.sum_duplicates()
         row = np.arange(X.shape[0]).repeat(np.diff(stored.indptr))
-        return Features(
-            X, Sparse(X.shape, row, stored.indices.astype(np.intp), _numbers(stored.data)), {}
-        )
+        entries = row, stored.indices.astype(np.intp), _numbers(stored.data)
+        return Features(X, Sparse(X.shape, *entries, model.absent), {})
     labels = {
         at: list(X.dtypes.iloc[at].categories) for at in coded if model.codes_categories
     } | dict(model.labels)

@@ -12,6 +12,7 @@ PROFILES = {
         zero_band=1.1e-35,
         threshold="bin_edge",
         zero_gain="stops",
+        cover="count",
         importance="penalised",
     )
 }

@@ -44,6 +44,8 @@ def ensemble(model: Any) -> Ensemble:
         trees_used=None if best is None else (int(best) + 1) * stored.width,
         unread="" if link else f"the audit does not know the objective {stored.objective}",
         takes_missing=True,
+        takes_offset=True,
+        absent=np.nan,
         columns=stored.booster.feature_names,
         categorical=stored.categorical,
         labels=stored.labels,
