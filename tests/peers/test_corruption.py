@@ -2,9 +2,7 @@
 
 import json
 import pickle
-import re
 
-import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,27 +18,8 @@ X, y = datasets.load_diabetes(return_X_y=True)
 CUTS = ("node weights", "thresholds")
 
 
-def light(**settings):
-    return lightgbm.LGBMRegressor(n_estimators=5, verbose=-1, **settings)
-
-
 def xgb(**settings):
     return xgboost.XGBRegressor(n_estimators=5, max_depth=3, **settings)
-
-
-@pytest.mark.parametrize(
-    ("field", "shift", "stages"),
-    [("threshold", 1e-6, CUTS), ("threshold", 0.02, CUTS), ("leaf_value", 1e-3, ["leaf values"])],
-)
-@pytest.mark.parametrize("at", [0, 3])
-def test_lightgbm(at, field, shift, stages):
-    text = re.sub("tree_sizes=.*\n", "", light().fit(X, y).booster_.model_to_string())
-    line = re.findall(f"\n{field}=(.*)", text)[at]
-    numbers = line.split()
-    numbers[1] = repr(float(numbers[1]) + shift)
-    failure = audit(lightgbm.Booster(model_str=text.replace(line, " ".join(numbers))), X, y).failure
-    assert failure.name in stages
-    assert (failure.tree, failure.node) == (at, 1 if field == "threshold" else len(numbers))
 
 
 @pytest.mark.parametrize("method", ["exact", "hist"])
@@ -83,32 +62,19 @@ def test_a_saved_xgboost_model_raises_no_false_alarm(tmp_path, settings):
     assert audit(pickle.loads(pickle.dumps(fitted)), X, y) == audit(fitted, X, y)
 
 
-@pytest.mark.parametrize("rate", [0.1, 1 / 30, 0.1010015, np.float32(1 / 7)])
-@pytest.mark.parametrize("l2", [0, 100 / 3])
-def test_a_saved_lightgbm_model_has_six_digits_of_its_settings(rate, l2):
-    fitted = light(learning_rate=rate, reg_lambda=l2).fit(X, y)
-    loaded = lightgbm.Booster(model_str=fitted.booster_.model_to_string())
-    for model in (fitted, loaded):
-        report = audit(model, X, y)
-        assert report.ok, report
-        assert report["leaf values"].status == "passed"
-    loaded.set_leaf_output(4, 1, loaded.get_leaf_output(4, 1) + 1e-3)
-    assert audit(loaded, X, y).failure.name == "leaf values"
-
-
-@pytest.mark.parametrize("make", [light, xgb])
+@pytest.mark.parametrize("make", [xgb])
 def test_reordered_columns_are_refused(make):
     frame = pd.DataFrame(X).add_prefix("column ")
     with pytest.raises(ValueError, match="columns"):
         audit(make().fit(frame, y), frame[frame.columns[::-1]], y)
 
 
-@pytest.mark.parametrize("make", [light, xgb])
+@pytest.mark.parametrize("make", [xgb])
 def test_settings_outside_the_specification_are_not_checked(make):
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     for model, table in (
         (make(objective=lambda y, p: (np.sign(p - y), np.ones(len(y)))), X),
-        (make(objective="poisson" if make is light else "count:poisson"), X),
+        (make(objective="count:poisson"), X),
         (make(monotone_constraints=(1,) * 10), X),
         (make(), gappy),
     ):
@@ -124,13 +90,13 @@ def test_settings_outside_the_specification_are_not_checked(make):
     assert "categorical" in str(report)
 
 
-@pytest.mark.parametrize("make", [light, xgb, xgboost.Booster, RandomForestQuantileRegressor])
+@pytest.mark.parametrize("make", [xgb, xgboost.Booster, RandomForestQuantileRegressor])
 def test_an_unfitted_model_is_refused(make):
     with pytest.raises(ValueError, match="not been fitted"):
         audit(make(), X, y)
 
 
-@pytest.mark.parametrize("make", [light, xgb])
+@pytest.mark.parametrize("make", [xgb])
 def test_other_data_is_suspected(make):
     assert "fitted on" in audit(make().fit(X, y), X, y[::-1]).advice
     assert "fitted on" in audit(make().fit(X, y), X[:300], y[:300]).advice

@@ -114,7 +114,7 @@ def fitted(seed):
 
 
 def may_be_withheld(model):
-    """Rounding may turn a residual's sign in DART, and a round with no cut hide a sample of GOSS."""
+    """Rounding may turn a residual's sign in DART, and a round with no cut hide GOSS's rows."""
     if model.boosting_type == "dart":
         return model.objective in PERCENTILES
     skipped = model.booster_.num_trees() < model.n_estimators

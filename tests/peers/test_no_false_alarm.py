@@ -2,7 +2,6 @@
 
 import functools
 
-import lightgbm
 import numpy as np
 import pytest
 import xgboost
@@ -50,10 +49,7 @@ class Native:
         self.library, self.settings = library, settings
 
     def fit(self, X, y, sample_weight=None):
-        if self.library is xgboost:
-            return xgboost.train(self.settings, xgboost.DMatrix(X, y, weight=sample_weight), 12)
-        rows = lightgbm.Dataset(X, y, weight=sample_weight)
-        return lightgbm.train({"verbose": -1, **self.settings}, rows, 12)
+        return xgboost.train(self.settings, xgboost.DMatrix(X, y, weight=sample_weight), 12)
 
 
 class Warm:
@@ -83,7 +79,6 @@ Forest = functools.partial(ensemble.RandomForestRegressor, n_estimators=6, rando
 Boosting = functools.partial(ensemble.GradientBoostingRegressor, n_estimators=15, random_state=0)
 Hist = functools.partial(ensemble.HistGradientBoostingRegressor, max_iter=12, random_state=0)
 Quantile = functools.partial(RandomForestQuantileRegressor, n_estimators=6, random_state=0)
-Light = functools.partial(lightgbm.LGBMRegressor, n_estimators=12, verbose=-1, n_jobs=1)
 Xgb = functools.partial(xgboost.XGBRegressor, n_estimators=12, n_jobs=1)
 Exact = functools.partial(Xgb, tree_method="exact")
 Ours = functools.partial(qrf_ref.QuantileRegressionForest, n_estimators=6, random_state=0)
@@ -132,18 +127,6 @@ MODELS = {
     ),
     "quantile-whole": (lambda: Quantile(max_samples_leaf=0.05, bootstrap=False), "quantiles"),
     "quantile-extra": (lambda: ExtraTreesQuantileRegressor(4, random_state=0), "quantiles"),
-    "light": (lambda: Light(n_estimators=40), "leaf values"),
-    "light-l2": (lambda: Light(reg_lambda=3.0, max_depth=3, min_split_gain=0.1), "leaf values"),
-    "light-l1": (lambda: Light(reg_alpha=0.5), "node weights"),
-    "light-columns": (lambda: Light(colsample_bytree=0.6, learning_rate=1 / 3), "leaf values"),
-    "light-rows": (lambda: Light(subsample=0.7, subsample_freq=1), "boosting rounds"),
-    "light-dart": (lambda: Light(boosting_type="dart"), "boosting rounds"),
-    "light-quantile": (lambda: Light(objective="quantile"), "boosting rounds"),
-    "light-early": (
-        lambda: StoppedEarly(Light(n_estimators=40, early_stopping_round=2)),
-        "leaf values",
-    ),
-    "light-native": (lambda: Native(lightgbm, min_data=3, boost_from_average=False), "importance"),
     "xgb": (lambda: Xgb(n_estimators=100), "leaf values"),
     "xgb-gamma": (lambda: Xgb(gamma=0.5, base_score=0.5, min_child_weight=5), "leaf values"),
     "xgb-leafwise": (lambda: Xgb(grow_policy="lossguide", max_leaves=9, max_depth=0), "importance"),

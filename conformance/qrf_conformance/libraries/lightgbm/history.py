@@ -155,7 +155,7 @@ class History:
 
     @cached_property
     def sampling(self) -> str | None:
-        """Version 4.1 does not write that it used GOSS, but its counts fall after the first trees."""
+        """Version 4.1 does not write that it used GOSS, but its counts fall after some trees."""
         config, roots = self.config, [each[0] for each in self.counts if len(each) > 1]
         strategy = config.written.get("data_sample_strategy")
         if strategy is None and not config.loaded:
