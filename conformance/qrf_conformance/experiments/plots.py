@@ -1,6 +1,7 @@
 """The documents' pictures. This is the only module that needs matplotlib."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ import qrf_ref
 from qrf_conformance.experiments import comparison, panel, qrf, trees
 from qrf_conformance.experiments.generators import gaussian_quantiles, qrf_mean, qrf_sample, qrf_sd
 from qrf_conformance.experiments.study import Measured, stream
-from qrf_ref.support.arrays import Floats
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#999999"  # safe for colour-blindness
 
@@ -40,15 +40,25 @@ def draw(document: str, measured: Measured, seed: int, folder: Path) -> list[Pat
 
 
 def band(seed: int) -> Figure:
-    x, levels = np.linspace(0, 1, 400), np.array([0.05, 0.5, 0.95])
-    points, forecast, truth = _one_forest(seed, x, levels)
-    figure, [axes] = _canvas("A quantile forest's 90% band follows noise that grows with x")
-    axes.fill_between(x, *forecast.T[::2], color=BLUE, alpha=0.2, lw=0, label="forest, 5% to 95%")
-    axes.plot(*points, ".", color=GREY, markersize=3, label="training rows")
-    axes.plot(x, forecast[:, 1], color=BLUE, label="forest, median")
-    axes.plot(x, truth, "--", color="black", lw=1)[0].set_label("true 5%, 50% and 95%")
-    axes.set(xlabel="x", ylabel="y", xlim=(0, 1))
-    axes.legend(loc="lower left")
+    x, levels, forest = np.linspace(0, 1, 400), np.array([0.05, 0.95]), _one_forest(seed)
+    new, truth = (
+        qrf_sample(stream(seed, 1), 2000),
+        gaussian_quantiles(qrf_mean(x), qrf_sd(x), levels),
+    )
+    figure, panels = _canvas("A 90% band on new rows, whose noise grows with x", columns=2)
+    bands: dict[str, Callable[..., Floats]] = {
+        "Raw": forest.predict,
+        "Calibrated": partial(qrf_ref.calibrated_quantiles, forest),
+    }
+    for axes, (name, predict) in zip(panels, bands.items(), strict=True):
+        low, high = predict(new.X, levels).T
+        inside = (low <= new.y) & (new.y <= high)
+        axes.fill_between(x, *predict(x, levels).T, color=BLUE, alpha=0.2, lw=0, label="the band")
+        axes.plot(new.X[inside], new.y[inside], ".", color=GREY, markersize=2)
+        axes.plot(new.X[~inside], new.y[~inside], ".", color=ORANGE, markersize=3, label="missed")
+        axes.plot(x, truth, "--", color="black", lw=1)[0].set_label("true 5% and 95%")
+        axes.set(title=f"{name}: covers {inside.mean():.0%}", xlabel="x", ylabel="y", xlim=(0, 1))
+    panels[0].legend(loc="lower left")
     return figure
 
 
@@ -87,7 +97,8 @@ def loss(measured: Measured) -> Figure:
 
 def quantile_functions(seed: int) -> Figure:
     x, levels = np.array([0.2, 0.5, 0.8]), np.arange(1, 100) / 100
-    _, forecasts, truths = _one_forest(seed, x, levels)
+    forecasts = _one_forest(seed).predict(x, levels)
+    truths = gaussian_quantiles(qrf_mean(x), qrf_sd(x), levels)
     figure, panels = _canvas("Conditional quantile functions from one forest", columns=len(x))
     for axes, at, forecast, truth in zip(panels, x, forecasts, truths, strict=True):
         axes.step(levels, forecast, where="mid", color=BLUE, label="forest")
@@ -178,13 +189,9 @@ def importance(measured: Measured) -> Figure:
     return figure
 
 
-def _one_forest(seed: int, x: Floats, levels: Floats) -> tuple[Floats, Floats, Floats]:
-    """A QRF training set as (2, rows), and its forest's and the true quantiles at x."""
-    rng = stream(seed, 0)
-    train = qrf_sample(rng, qrf.TRAIN_ROWS)
-    forecast = qrf.fit(train.X, train.y, rng).predict(x, levels)
-    truth = gaussian_quantiles(qrf_mean(x), qrf_sd(x), levels)
-    return np.array([train.X[:, 0], train.y]), forecast, truth
+def _one_forest(seed: int) -> qrf_ref.QuantileRegressionForest:
+    train = qrf_sample(rng := stream(seed, 0), qrf.TRAIN_ROWS)
+    return qrf.fit(train.X, train.y, rng)
 
 
 def _canvas(title: str, columns: int = 1, height: float = 4) -> tuple[Figure, list[Axes]]:
