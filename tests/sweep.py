@@ -160,7 +160,7 @@ def main():
 
     for key in sorted(listed.keys() - mutants.keys()):
         record("LISTED, BUT NO LONGER A MUTANT", *key)
-    profiles = sorted(map(profile, all_checks()), key=lambda each: each[0])
+    profiles = sorted((profile(c) for c in all_checks() if not c.scopes), key=lambda each: each[0])
     gc.freeze()  # or the collector would make every child copy all of this process's memory
     for part, keys in pieces.items():
         for key in keys:

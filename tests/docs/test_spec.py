@@ -105,11 +105,12 @@ class Replay:
 
 
 def test_serve_answers_the_examples_as_they_are_written():
-    requests = b"".join(encode({"id": name, **json.loads(body)}) for name, body in EXAMPLES)
+    offered = [(name, body) for name, body in EXAMPLES if "scopes" not in VECTORS[name]]
+    requests = b"".join(encode({"id": name, **json.loads(body)}) for name, body in offered)
     command = [sys.executable, "-m", "qrf_conformance", "serve"]
     output = subprocess.run(command, input=requests, capture_output=True, check=True).stdout
     _, *replies = map(json.loads, output.splitlines())
-    assert [reply["id"] for reply in replies] == [name for name, _ in EXAMPLES]
+    assert [reply["id"] for reply in replies] == [name for name, _ in offered]
     for reply in replies:
         vector = VECTORS[reply["id"]]
         if vector["expect"] == "refused":

@@ -33,7 +33,7 @@ def damaged(value, damage):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("name", all_operations())
+@pytest.mark.parametrize("name", [name for name in all_operations() if name != "fit_model"])
 def test_a_wild_answer_is_a_fault(name, damage):
     operation, arguments = all_operations()[name], simplest_call(name)
     answer = InProcess(qrf_ref).call(operation, arguments)

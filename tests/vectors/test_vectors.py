@@ -15,7 +15,7 @@ from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import InProcess
 
 REQUIRED = {"id", "clauses", "level", "op", "args", "expect", "why", "source"}
-OPTIONAL = {"exact", "printed", "free", "tolerance", "needs"}
+OPTIONAL = {"exact", "printed", "free", "tolerance", "needs", "scopes"}
 FILES = sorted(Path(vectors.__file__).parent.glob("*.json"))
 
 
@@ -49,7 +49,11 @@ def test_vector_agrees_with_itself(vector):
             assert vectors.agrees(value, text, 1e-13, as_printed=field == "printed"), (path, value)
 
 
-@pytest.mark.parametrize("check", all_checks(), ids=lambda check: f"{check.chapter}/{check.id}")
+@pytest.mark.parametrize(
+    "check",
+    [c for c in all_checks() if not c.scopes],
+    ids=lambda check: f"{check.chapter}/{check.id}",
+)
 def test_reference_passes(check):
     [result] = run_checks(InProcess(qrf_ref), [check])
     assert result.status == "passed", result.failure or result.reason

@@ -6,6 +6,7 @@ import * as boosting from "./boosting.js";
 import * as calibration from "./calibration.js";
 import * as cart from "./cart.js";
 import * as dates from "./dates.js";
+import * as models from "./fit_model.js";
 import { Refusal } from "./input.js";
 import * as permutation from "./permutation.js";
 import * as quantiles from "./quantiles.js";
@@ -16,7 +17,7 @@ import * as tuning from "./tuning.js";
 // A chapter's file exports its operations and nothing else.
 const operations = {
   ...cart, ...bagging, ...quantiles, ...boosting, ...permutation, ...shapley,
-  ...scores, ...calibration, ...tuning, ...dates,
+  ...scores, ...calibration, ...tuning, ...dates, ...models,
 };
 
 const NOT_FINITE = ["NaN", "Infinity", "-Infinity"];

@@ -99,7 +99,9 @@ def _ensemble(given: dict[str, Any], profiles: Mapping[str, Profile], X: Floats 
     if X is not None and X.shape[1] != n_features:
         raise ValueError(f"n_features is {n_features}, but X has {X.shape[1]} columns")
     records = _records(given)
-    listed = read.vector(given["categorical"], "categorical") if "categorical" in given else []
+    listed: Any = []
+    if "categorical" in given:
+        listed = read.vector(given["categorical"], "categorical")
     categorical = read.indices(np.unique(listed), "categorical", 0, n_features).tolist()
     trees = _trees(records, n_features, categorical)
     settings = read_settings(given.get("settings", {}), kind == "booster", n_features, len(trees))

@@ -17,7 +17,8 @@ class Check:
     """`body(port, case)` raises a Fault on a wrong answer.
 
     The case comes from `strategy`. Without one, the body runs once, on a seeded NumPy generator.
-    A check does not apply to a port that lacks something in `needs`.
+    A check does not apply to a port that lacks something in `needs`. One with `scopes` is only for
+    a port that names them all.
     """
 
     id: str
@@ -29,6 +30,7 @@ class Check:
     strategy: "SearchStrategy[Any] | None" = None
     examples: int = 1
     chapter: str = ""
+    scopes: tuple[str, ...] = ()
 
 
 def check(

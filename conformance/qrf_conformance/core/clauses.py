@@ -19,6 +19,14 @@ CHAPTERS = (
     "tuning",
     "dates",
     "experiments",
+    "models",
+    "histograms",
+    "missing",
+    "sampling",
+    "losses",
+    "limits",
+    "categories",
+    "monotone",
 )
 CLAUSE = r"[A-Z]{3,4}(?:-[a-z0-9]+)+"
 

@@ -13,6 +13,7 @@ from qrf_conformance.checks import (
     cart,
     dates,
     experiments,
+    models,
     permutation,
     permutation_draws,
     quantiles,
@@ -46,8 +47,9 @@ MODULES = {
 def chapter_checks(chapter: str) -> list[Check]:
     """A chapter's vectors, then its properties and large inputs."""
     found = [*map(as_check, load_vectors(chapter))]
-    for value in (value for module in MODULES[chapter] for value in vars(module).values()):
+    for value in (value for module in MODULES.get(chapter, ()) for value in vars(module).values()):
         found += value if isinstance(value, list) else [value]
+    found += [check for check in models.CHECKS if check.chapter == chapter]
     return [replace(check, chapter=chapter) for check in found if isinstance(check, Check)]
 
 

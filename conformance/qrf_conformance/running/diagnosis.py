@@ -29,6 +29,8 @@ AXES = {
     **dict.fromkeys(["X", "X_train"], ("rows", "features")),
     **dict.fromkeys(["bags", "membership"], ("trees", "rows")),
     **dict.fromkeys(["trees", "booster", "n_estimators"], ("trees",)),
+    "queries": ("queries",),
+    "n_trees": ("trees",),
     "predicted": ("rows", "levels"),
     "background": ("background rows", "features"),
     "quantiles": ("levels",),
@@ -63,7 +65,7 @@ class _Search:
         self.failure, self.port, self.standard = failure, port, standard
         self.operation = failure.calls[0].operation
         # A check may know a better clause than the judge does, from how it built the input.
-        fault = failure.calls[0].fault
+        self.found = fault = failure.calls[0].fault
         self.keeps_clause = not fault or fault.clause != failure.clause
         self.causes: list[str] = []
 
@@ -86,13 +88,17 @@ class _Search:
 
     def fails(self, arguments: Arguments) -> bool | None:
         """Whether the port fails as before, or None if there is no telling. Keeps the failure."""
-        if self.attempt(connect(), arguments)[1]:
+        reference = connect()
+        vouched = self.operation.name in reference.operations
+        if vouched and self.attempt(reference, arguments)[1]:
             return None  # cutting has made the input invalid, as the reference's failing shows
         _, failure = self.attempt(self.port, arguments)
         if failure is None:
             return False
         if failure.kind != self.failure.kind:
             return None
+        if not vouched and self.found and failure.clause != self.found.clause:
+            return None  # only the same fault shows that the input is still valid
         self.failure = (
             replace(failure, clause=self.failure.clause) if self.keeps_clause else failure
         )
@@ -143,6 +149,8 @@ def _least(fails: Callable[[int], bool | None], size: int) -> tuple[int, bool]:
 
 
 def _axes(arguments: Arguments, name: str) -> tuple[str, ...]:
+    if name == "X" and "queries" in arguments:
+        return ("rows",)  # the settings of fit_model name features
     return ("queries", "features") if name == "X" and "X_train" in arguments else AXES.get(name, ())
 
 

@@ -14,7 +14,7 @@ from qrf_conformance.running.diagnosis import shape
 from qrf_conformance.running.failure import Failure
 from qrf_conformance.running.report import Report, request
 from qrf_conformance.running.runner import LACKS_OPERATION, Result
-from qrf_conformance.running.scopes import SCOPES
+from qrf_conformance.running.scopes import MODEL_SCOPES, SCOPES
 from qrf_conformance.running.settings import Settings
 from qrf_conformance.transport.connect import remarks
 from qrf_conformance.transport.operations import all_operations
@@ -210,7 +210,9 @@ def _notes(report: Report) -> Iterator[str]:
         yield from _wrap(f"Outside the scope, and not checked: {some(others, 8)}")
     if report.missing and not (settings.scopes or settings.only or settings.is_library):
         complete = [n for n in SCOPES if report.port.operations.issuperset(SCOPES[n].operations)]
-        if complete:
+        if "fit_model" in report.port.operations:
+            yield from _wrap(f"To check fit_model, give --scope {' or '.join(MODEL_SCOPES)}")
+        if complete := [name for name in complete if "fit_model" not in SCOPES[name].operations]:
             yield from _wrap(f"It has the operations to conform with --scope {' '.join(complete)}")
     for result in report.results:
         status, name = settings.status(result), result.check.id

@@ -11,7 +11,7 @@ from pathlib import Path
 from qrf_conformance.core.check import Check
 from qrf_conformance.running.catalogue import matches, select
 from qrf_conformance.running.runner import Result
-from qrf_conformance.running.scopes import Scope, joined
+from qrf_conformance.running.scopes import Scope, implied, joined
 from qrf_conformance.transport.pipe import TIMEOUT
 
 
@@ -46,11 +46,22 @@ class Settings:
 
     def in_scope(self, checks: list[Check]) -> list[Check]:
         chapters = self.scope.chapters
-        return [check for check in checks if self.is_library or check.chapter in chapters]
+        return [c for c in self._claimed(checks) if self.is_library or c.chapter in chapters]
+
+    def _claimed(self, checks: list[Check]) -> list[Check]:
+        """Without the checks that wait for a scope, unless `only` has their very id."""
+        named = implied(self.scopes)
+        return [
+            check for check in checks if named.issuperset(check.scopes) or check.id in self.only
+        ]
 
     def selected(self, checks: list[Check]) -> list[Check]:
         """The checks to run: those that `only` names, or else those of the scope."""
-        return select(self.only, among=checks if self.only else self.in_scope(checks))
+        among = self._claimed(checks) if self.only else self.in_scope(checks)
+        for name in self.unmet(among):
+            if waiting := [check.scopes for check in checks if matches(check, name)]:
+                raise ValueError(f"{name!r} needs a scope, as in --scope {' '.join(waiting[0])}")
+        return select(self.only, among=among)
 
     def unmet(self, ran: list[Check]) -> list[str]:
         """The names in `only` that none of these checks answers to."""

@@ -14,7 +14,7 @@ from qrf_conformance.core.standard import Standard
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import Port
 
-FEATURES = ("X", "x", "X_train", "background", "threshold")
+FEATURES = ("X", "x", "X_train", "background", "queries", "threshold")
 
 
 @dataclass

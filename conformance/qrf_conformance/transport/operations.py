@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from qrf_conformance.auditing import fit_model
 from qrf_conformance.core.operation import DECLARED, Operation
 from qrf_conformance.judges import (
     bagging,
@@ -34,6 +35,7 @@ MODULES = (
     calibration,
     tuning,
     dates,
+    fit_model,
 )
 
 

@@ -72,6 +72,7 @@ def as_check(vector: Vector) -> Check:
         partial(_run, vector),
         vector["level"],
         tuple(vector.get("needs", ())),
+        scopes=tuple(vector.get("scopes", ())),
     )
 
 
