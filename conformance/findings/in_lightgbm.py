@@ -8,8 +8,8 @@ STEP = np.array([0.0, 0, 1, 1])
 SETTINGS = {"min_data": 1, "min_data_in_bin": 1, "learning_rate": 1, "verbose": -1}
 
 
-def fit(X, y, weight=None):
-    return lightgbm.train(SETTINGS, lightgbm.Dataset(X, y, weight=weight), 1)
+def fit(X, y, weight=None, rounds=1, **settings):
+    return lightgbm.train(SETTINGS | settings, lightgbm.Dataset(X, y, weight=weight), rounds)
 
 
 def levels(X, y):
@@ -43,4 +43,41 @@ def all_zero_weights():
         return "an error", "an error"
 
 
-FINDINGS = [integer_features, minute_features, adjacent_features, zero_weights, all_zero_weights]
+def forest_without_cuts():
+    """Every target is 5."""
+    forest = fit(X, np.full(4, 5.0), boosting="rf", bagging_fraction=0.8, bagging_freq=1)
+    return 5.0, forest.predict(X[:1]).item()
+
+
+def dart_without_cuts():
+    """The second round drops the first tree and adds none, so it should change nothing."""
+    settings = {"boosting": "dart", "drop_rate": 1, "skip_drop": 0, "boost_from_average": False}
+    settings |= {"feature_fraction": 0.5, "feature_fraction_seed": 0}
+    table, y = np.column_stack([X, [1, 2, 1, 2]]), 2 * STEP - 1  # the second feature gains nothing
+    return tuple(
+        fit(table, y, None, rounds, **settings).predict(table).tolist() for rounds in (1, 2)
+    )
+
+
+def mape_weights():
+    """The weight recorded in each leaf."""
+    tree = fit(X, STEP + 1, [4, 3, 2, 1], objective="mape", num_leaves=2).trees_to_dataframe()
+    return [7.0, 3.0], tree["weight"][1:].round(6).tolist()
+
+
+def weighted_median():
+    y = np.arange(7.0)
+    return 3.0, fit(np.zeros((7, 1)), y, np.full(7, 0.5), objective="l1").predict([[0]]).item()
+
+
+FINDINGS = [
+    forest_without_cuts,
+    dart_without_cuts,
+    mape_weights,
+    weighted_median,
+    integer_features,
+    minute_features,
+    adjacent_features,
+    zero_weights,
+    all_zero_weights,
+]

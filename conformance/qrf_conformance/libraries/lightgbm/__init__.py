@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.libraries.common.library import Family, Library
+from qrf_conformance.libraries.common.library import Family, Library, lazily
 
 PROFILES = {
     "lightgbm": Profile(
@@ -46,4 +46,5 @@ LIBRARY = Library(
     f"{__name__}.reading",
     PROFILES,
     FAMILIES,
+    lazily(__name__, "checks.checks"),
 )

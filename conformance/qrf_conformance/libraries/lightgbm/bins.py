@@ -81,7 +81,8 @@ def matrix(X: Table) -> Any:
 
 
 def _rebuilt(X: Table, config: Config, categorical: list[int], filtered: bool) -> dict[int, Mapper]:
-    options: dict[str, Any] = {name: config.written[name] for name in BINNING.split()}
+    names = ("max_bin", "min_data_in_leaf", *BINNING.split())
+    options: dict[str, Any] = {name: config.written[name] for name in names}
     for name in ("is_enable_sparse", "enable_bundle", "use_missing", "zero_as_missing"):
         options[name] = bool(config[name])
     options = {name: value for name, value in options.items() if value != ""}

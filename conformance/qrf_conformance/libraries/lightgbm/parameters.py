@@ -20,8 +20,8 @@ NUMBERS = """num_iterations learning_rate num_leaves max_depth min_data_in_leaf 
     bagging_freq feature_fraction feature_fraction_bynode top_rate other_rate drop_rate max_drop
     skip_drop min_data_per_group max_cat_threshold cat_l2 cat_smooth max_cat_to_onehot max_bin
     alpha fair_c poisson_max_delta_step tweedie_variance_power"""
-BINNING = """max_bin max_bin_by_feature min_data_in_bin bin_construct_sample_cnt data_random_seed
-    is_enable_sparse enable_bundle use_missing zero_as_missing min_data_in_leaf"""
+BINNING = """max_bin_by_feature min_data_in_bin bin_construct_sample_cnt data_random_seed
+    is_enable_sparse enable_bundle use_missing zero_as_missing"""
 SCORING = (SEARCH, "importance")
 PARAMETERS = Parameters(
     judged=f"""{NUMBERS} {BINNING} feature_pre_filter categorical_feature objective boosting
