@@ -56,6 +56,7 @@ def test_a_derived_clause_is_on_the_row_of_a_section_that_it_cites():
         rows = index.sections().items()
         return any(clause in row.clauses and index.cites(status, name) for name, row in rows)
 
-    derived = [c for c, text in clause_texts().items() if text.startswith("**Status:** derived (")]
+    wholly = re.compile(r"\*\*Status:\*\* derived \(.*?\)[;\n]")  # not "derived (...) for one loss"
+    derived = [clause for clause, text in clause_texts().items() if wholly.match(text)]
     assert len(derived) > 40
     assert [clause for clause in derived if not placed(clause)] == []

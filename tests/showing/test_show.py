@@ -137,12 +137,13 @@ def test_a_clause_finds_the_function_that_states_it(clause, name):
 def test_an_operation_that_the_reference_lacks_shows_its_expected_answer():
     tree = {"feature": [1, -1, -1], "threshold": [2, 0, 0], "left": [2, -1, -1]}
     tree |= {"right": [1, -1, -1], "value": [0, 5, 6], "missing_left": [True, False, False]}
-    expect = {"base": 7, "trees": [tree]}
+    expect = {"base": 7, "trees": [tree, tree | {"categories": [[0, 3], None, None]}]}
     vector = {"op": "fit_more", "args": {"y": [1, "NaN"]}, "expect": expect, "source": ""}
     text = " ".join(" ".join(example(vector)).split())
     assert "y 1 NaN" in text
     assert "does not offer fit_more. The expected answer: result.base 7" in text
     assert "x₁ is missing, or x₁ <= 2? |- yes: 6 `- no: 5" in text
+    assert "x₁ is missing, or x₁ in {0, 3}? |- yes: 6" in text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The general presentation: any arguments or answer, as JSON data, under their names."""
 
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from textwrap import fill
@@ -10,7 +11,7 @@ import numpy as np
 from qrf_conformance.showing.sheet import WIDTH, Sheet, padded, sub
 from qrf_ref.models import Tree, as_tree
 
-TABLES = ("X", "X_train")  # a line for each feature, so that rows stand above y
+TABLES = ("X", "X_train", "queries")  # a line for each feature, so that rows stand above y
 MOST = 12  # entries of a list; the middle of a longer one is left out
 MOST_RECORDS = 8  # and of a list of lists or records
 Line = tuple[str, list[str] | str]  # a label, and its numbers or its text
@@ -80,7 +81,7 @@ def _formula(terms: list[dict[str, Any]], sheet: Sheet) -> str:
 
 def _drawing(record: dict[str, Any], sheet: Sheet) -> list[str]:
     """The record as a tree, unless it is none or a drawing would hide some of it."""
-    if set(record) - {"missing_left"} != set(Tree._fields):
+    if set(record) - {"missing_left", "categories"} != set(Tree._fields):
         return []
     try:
         tree = as_tree(record)
@@ -92,10 +93,14 @@ def _drawing(record: dict[str, Any], sheet: Sheet) -> list[str]:
     if len(tree.value) == 1:
         return [f"one leaf: {sheet.number(tree.value[0])}"]
     names = [sub("x", j) for j in tree.feature]  # one for each node, as each has its own question
-    for node in np.flatnonzero(record.get("missing_left") or []):
-        names[node] = f"{names[node]} is missing, or {names[node]}"
+    for node, codes in enumerate(record.get("categories") or []):
+        if codes is not None:
+            names[node] += f" in {{{', '.join(map(sheet.number, codes))}}}"
+    for node in np.flatnonzero(record.get("missing_left") or []).tolist():
+        names[node] = f"{sub('x', tree.feature[node])} is missing, or {names[node]}"
     nodes = np.where(tree.feature < 0, -1, np.arange(len(names)))
-    return drawn(tree._replace(feature=nodes), names, sheet)
+    lines = drawn(tree._replace(feature=nodes), names, sheet)
+    return [re.sub(r"} <= .*", "}?", line) for line in lines]  # a list of codes has no threshold
 
 
 def drawn(tree: Any, names: list[str], sheet: Sheet) -> list[str]:
