@@ -22,6 +22,7 @@ ORDER = [
     "showing",
     "checks",
     "libraries",
+    "predictors",
     "audits",
     "running",
     "cli",

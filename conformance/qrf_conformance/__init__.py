@@ -11,6 +11,7 @@ _HOMES = {
     "Standard": "core.standard",
     "audit": "audits",
     "audit_explanation": "audits",
+    "audit_predictor": "predictors.audit",
     "port_tests": "running.pytest_cases",
 }
 __all__ = list(_HOMES)

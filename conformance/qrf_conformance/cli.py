@@ -105,8 +105,20 @@ def _parser() -> ArgumentParser:
         metavar="STAGE",
         help="stages that may go unjudged",
     )
+    predictor = command("predictor", "Write rows for an inference engine, or judge its answers.")
+    predictor.set_defaults(run=_predictor)
+    predictor.add_argument(
+        "model", metavar="MODEL", help="a JSON bundle, or a .py file that defines `model`"
+    )
+    predictor.add_argument("rows", metavar="ROWS.csv", help="written, unless ANSWERS is given")
+    predictor.add_argument("answers", nargs="?", metavar="ANSWERS", help="a number for each row")
+    predictor.add_argument(
+        "--dtype", choices=("float64", "float32"), default="float64", help="of the engine's input"
+    )
+    predictor.add_argument("--no-missing", action="store_true", help="it is never given NaN")
     for each in (check, audit):
         each.add_argument("--strict", action="store_true", help="let strict checks count")
+    for each in (check, audit, predictor):
         each.add_argument("--report", type=_writable, metavar="FILE", help="also write JSON")
 
     serve = command("serve", "Answer JSON-lines requests with the reference.")
@@ -150,6 +162,7 @@ def _parse(words: list[str]) -> Namespace:
     given = vars(options)
     if given.get("report") and not given.get("list"):
         inputs = [given.get(name) for name in ("bundle", "known_failures", "port")]
+        inputs += [given.get(name) for name in ("model", "rows", "answers")]
         refuse_to_overwrite(options.report, inputs, given.get("command"))
         remove_stale(options.report)
     return options
@@ -166,6 +179,16 @@ def _audit(options: Namespace) -> int:
     from qrf_conformance.audits import audit_bundle
 
     report = audit_bundle(options.bundle, options.strict, options.waive)
+    deliver(report, options.report, report.as_json)
+    return EXIT_STATUS[report.verdict]
+
+
+def _predictor(options: Namespace) -> int:
+    from qrf_conformance.auditing.report import EXIT_STATUS
+    from qrf_conformance.predictors.files import through_files
+
+    if (report := through_files(options)) is None:
+        return 0
     deliver(report, options.report, report.as_json)
     return EXIT_STATUS[report.verdict]
 
