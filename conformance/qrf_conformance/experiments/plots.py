@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import qrf_ref
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.experiments import comparison, panel, qrf, trees
 from qrf_conformance.experiments.generators import gaussian_quantiles, qrf_mean, qrf_sample, qrf_sd
 from qrf_conformance.experiments.study import Measured, stream
