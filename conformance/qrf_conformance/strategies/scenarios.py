@@ -12,7 +12,14 @@ from qrf_conformance.core.check import Level
 
 # What a kind of model has or does. A scenario applies to the families with its trait.
 Trait = Literal[
-    "bagged", "wide targets", "sparse", "unbinned", "exact floor", "fractions", "one tree"
+    "bagged",
+    "wide targets",
+    "sparse",
+    "unbinned",
+    "exact floor",
+    "fractions",
+    "one tree",
+    "quantile bins",
 ]
 
 
@@ -149,6 +156,14 @@ SCENARIOS = {
     "float32": Scenario(
         "float32 arrays in column order",
         _changed(lambda X: np.asfortranarray(X / 10, np.float32), lambda y: y.astype(np.float32)),
+    ),
+    "strided": Scenario(
+        "targets and weights that are columns of a larger array",
+        _changed(
+            y=lambda y: np.column_stack([y, -y])[:, 0],
+            weight=lambda rng, rows: rng.uniform(1, 2, (rows, 3))[:, 1],
+        ),
+        "CART-leaf-value",
     ),
     "sparse": Scenario("a sparse matrix", _changed(X=_sparse), applies="sparse"),
     # Weights

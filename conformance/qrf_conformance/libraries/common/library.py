@@ -23,10 +23,10 @@ class Family:
     path: str
     settings: Mapping[str, Any]
     traits: tuple[Trait, ...]
-    names: Mapping[str, str | None] = field(
-        default_factory=dict
-    )  # scikit-learn's -> its own, if any
+    # A setting -> its own name for it, None if it has none, or a function that gives its settings.
+    names: Mapping[str, str | Callable[[Any], dict[str, Any]] | None] = field(default_factory=dict)
     no_depth_limit: int | None = None
+    additions: str = ""  # those of strategies/additions.py that it has, parted by spaces
 
     def make(self, trees: int = 4, depth: int | None = 4, leaf: int = 1, **others: Any) -> Any:
         module, _, name = self.path.rpartition(".")
@@ -37,8 +37,11 @@ class Family:
         asked = {"n_estimators": trees, "max_depth": depth or self.no_depth_limit, **others}
         if leaf > 1:
             asked["min_samples_leaf"] = leaf
-        own = {self.names.get(key, key): value for key, value in asked.items()}
-        return kind(**{**self.settings, **{key: value for key, value in own.items() if key}})
+        settings = dict(self.settings)
+        for key, value in asked.items():
+            if own := self.names.get(key, key):
+                settings |= own(value) if callable(own) else {own: value}
+        return kind(**settings)
 
 
 class Reader(Protocol):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ from qrf_conformance.auditing.run import run_stages
 from qrf_conformance.auditing.stages import NAMES
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.check import Check, Level
-from qrf_conformance.core.faults import Fault, NotChecked, PortError
+from qrf_conformance.core.faults import Fault, NotApplicable, NotChecked, PortError, Rejected
 from qrf_conformance.libraries import bundle_of
 from qrf_conformance.libraries.common.library import Family, Trait, attempt, library_check
+from qrf_conformance.strategies.additions import ADDITIONS, SIZES, case, combine
 from qrf_conformance.strategies.scenarios import (
     SCENARIOS,
     Data,
@@ -35,6 +37,12 @@ def family_checks(group: str, family: Family) -> Iterator[Check]:
     for name, each in COMPARISONS.items():
         if each.applies in (None, *family.traits):
             yield library_check(group, name, each.clause, partial(each.body, family), each.level)
+    own = [name for name in ADDITIONS if name in family.additions.split()]
+    kind = "booster" if "learning_rate" in family.settings else "forest"
+    for names in [*combinations(own, 1), *combinations(own, 2)]:
+        if combine(kind, names[0], names[-1]):
+            body, clause = partial(_audit_additions, family, names), ADDITIONS[names[-1]].clauses[0]
+            yield library_check(group, f"with-{'-and-'.join(names)}", clause, body, "core")
 
 
 def fit(family: Family, data: Data, **settings: Any) -> Any:
@@ -65,9 +73,27 @@ def assert_audit(
 def _audit_scenario(family: Family, scenario: Scenario, rng: Generator) -> None:
     for _ in range(scenario.draws):
         data = scenario.make(rng)
-        model = fit(family, data, **scenario.settings)
+        model = (_fit_if_offered if "max_samples" in scenario.settings else fit)(
+            family, data, **scenario.settings
+        )
         strict = scenario.level == "strict"
         assert_audit(model, data, scenario.about, strict, scenario.stages or NAMES)
+
+
+def _fit_if_offered(family: Family, data: Data, **settings: Any) -> Any:
+    """A release may lack an option, or refuse two together."""
+    try:
+        return fit(family, data, **settings)
+    except Rejected as refusal:
+        raise NotApplicable(f"the library refuses this: {refusal}") from None
+
+
+def _audit_additions(family: Family, names: tuple[str, ...], rng: Generator) -> None:
+    for size in range(len(SIZES)):
+        data, settings = case(rng, names, size)
+        leaf, depth = settings.pop("min_samples_leaf"), settings.pop("max_depth", 4)
+        model = _fit_if_offered(family, data, leaf=leaf, depth=depth, **settings)
+        assert_audit(model, data, f"{len(data.y)} rows with {' and '.join(names)}")
 
 
 def _unbagged(family: Family) -> dict[str, Any]:
@@ -95,8 +121,8 @@ def _zero_weight_is_dropped(leaf: int, family: Family, rng: Generator) -> None:
     _assert_same(_mean(weighted, X + 1e-3), _mean(dropped, X + 1e-3), what, "CART-sample-weight")
 
 
-def _weight_is_repetition(family: Family, rng: Generator) -> None:
-    X, y, _ = smooth(rng, 40, 1)
+def _weight_is_repetition(rows: int, family: Family, rng: Generator) -> None:
+    X, y, _ = smooth(rng, rows, 1)
     weight, settings = rng.integers(1, 5, len(y)), {"depth": 2, **_unbagged(family)}
     weighted = fit(family, Data(X, y, weight), **settings)
     repeated = fit(family, Data(X.repeat(weight, axis=0), y.repeat(weight)), **settings)
@@ -181,7 +207,10 @@ COMPARISONS = {
         partial(_zero_weight_is_dropped, 3), "CART-sample-weight", applies="exact floor"
     ),
     "weight-is-repetition": Comparison(
-        _weight_is_repetition, "CART-sample-weight", applies="exact floor"
+        partial(_weight_is_repetition, 40), "CART-sample-weight", applies="exact floor"
+    ),
+    "weight-is-repetition-in-bins": Comparison(
+        partial(_weight_is_repetition, 1000), "HIST-bins", applies="quantile bins"
     ),
     "query-forms": Comparison(_query_forms, "CART-prediction"),
     "constant-targets": Comparison(_constant_targets, "CART-stopping", "strict"),

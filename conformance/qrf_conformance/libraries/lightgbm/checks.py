@@ -50,7 +50,9 @@ def _round_without_a_cut(rng: Generator) -> None:
     data = Data(np.array([[1.0, 1], [2, 2], [3, 1], [4, 2]]), np.array([-1.0, -1, 1, 1]))
     always = {"boosting_type": "dart", "drop_rate": 1, "skip_drop": 0, "colsample_bytree": 0.5}
     for seed in range(4):
-        one, two = (fit(FAMILY, data, trees=n, feature_fraction_seed=seed, **always) for n in (1, 2))
+        one, two = (
+            fit(FAMILY, data, trees=n, feature_fraction_seed=seed, **always) for n in (1, 2)
+        )
         if two.booster_.num_trees() == 1:
             what = "after a round that added no tree, the prediction"
             assert_near(two.predict(data.X), one.predict(data.X), 1e-9, what, "BST-staged", "rows")

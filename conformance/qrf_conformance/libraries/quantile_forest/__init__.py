@@ -19,6 +19,8 @@ FAMILIES = {
         "quantile_forest.RandomForestQuantileRegressor",
         {"random_state": 0, "max_samples_leaf": members},
         (*sklearn.TRAITS, "bagged"),
+        sklearn.TREE_NAMES,
+        additions="weights row-sampling absolute-loss leaf-limit monotone",
     )
     for name, members in (("one-member", 1), ("all-members", None))
 }
