@@ -24,11 +24,14 @@ _NAMES: dict[str, Any] = {
     "monotone": "monotonic_cst",
     "min_gain": lambda gain: {"min_impurity_decrease": gain / 100},
 }
-TREE_NAMES = _NAMES | {
+TREE_NAMES: dict[str, Any] = _NAMES | {
     "loss": lambda name: {"criterion": _LOSSES.get(name, name)},
     "row_fraction": "max_samples",
 }
-_BOOSTER_NAMES = _NAMES | {"loss": lambda name: {"loss": _LOSSES.get(name, name)}, "delta": None}
+_BOOSTER_NAMES: dict[str, Any] = _NAMES | {
+    "loss": lambda name: {"loss": _LOSSES.get(name, name)},
+    "delta": None,
+}
 _TREE_ADDITIONS = "weights missing-values absolute-loss poisson-loss leaf-limit gain-limit monotone"
 FAMILIES = {
     "tree": Family(
