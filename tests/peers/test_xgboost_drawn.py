@@ -6,6 +6,7 @@ import xgboost
 
 from drawn import SEEDS, drawn_data, pick, sometimes
 from qrf_conformance import audit
+from qrf_conformance.libraries.xgboost.stored import RELEASE
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the library's own, while fitting
 REFITTED = ("reg:absoluteerror", "reg:quantileerror")
@@ -34,6 +35,8 @@ def objective_and_data(rng, method):
         settings |= sometimes(rng, 0.5, tweedie_variance_power=[1.1, 1.9])
     if objective in POSITIVE:  # release 2.1 starts from about exp(mean of y)
         y = y if 0.5 < y.mean() < 10 else 3 * y / y.mean()
+    elif len(y) * y.var() < 0.1:  # gains under 1e-6 are never taken
+        y = 100 * y
     if objective in ("reg:squarederror", "reg:logistic"):
         settings |= sometimes(rng, 0.1, scale_pos_weight=[3.0], base_score=[0.25])
     return settings, data._replace(y=y)
@@ -95,21 +98,21 @@ def fitted(seed):
     settings |= growth(rng, method, data.X.shape[1])
     if settings["objective"] in REFITTED or data.categorical:  # refitting breaks the constraints
         settings.pop("monotone_constraints", None)
-    if settings["objective"] in REFITTED:
-        settings.pop("num_parallel_tree", None)
-    kind = (
-        xgboost.XGBRFRegressor
-        if rng.random() < 0.08 and method != "exact"
-        else xgboost.XGBRegressor
-    )
+    forest, marked = rng.random() < 0.08 and method != "exact", rng.random() < 0.1
+    marked &= not data.categorical
+    if settings["objective"] in REFITTED and RELEASE < (3, 2):  # it refuses several trees a round
+        forest, settings["num_parallel_tree"] = False, 1
+    kind = xgboost.XGBRFRegressor if forest else xgboost.XGBRegressor
     model = kind(n_estimators=pick(rng, 3, 15), tree_method=method, random_state=seed, n_jobs=1)
     if method == "approx" and (kind is xgboost.XGBRFRegressor or "num_parallel_tree" in settings):
         settings.pop("interaction_constraints", None)  # one tree's paths are kept for the next
+    if method == "approx" and (data.missing or hasattr(data.X, "tocsr") or marked):
+        settings["subsample"] = 1.0  # values beyond the first sample's would be taken for missing
     model.set_params(**settings)
     if rng.random() < 0.25:
         rows = xgboost.DMatrix(data.X, data.y, weight=data.weight, enable_categorical=True)
         return xgboost.train(model.get_xgb_params(), rows, model.get_num_boosting_rounds()), data
-    if not data.categorical and rng.random() < 0.1:
+    if marked:
         model.set_params(missing=0.0)
     return model.fit(data.X, data.y, sample_weight=data.weight), data
 

@@ -15,6 +15,8 @@ from qrf_conformance.libraries.xgboost.parameters import Config
 from qrf_conformance.libraries.xgboost.stored import Stored
 
 IMPORTANCE = {"total_gain": "penalised", "gain": "mean_gain", "weight": "cuts"}
+# The approximate method makes its bins from the rows of the first round, as these weight them.
+WEIGHTING = "tree_method subsample seed seed_per_iteration booster skip_drop scale_pos_weight"
 
 
 class Asked:
@@ -90,16 +92,9 @@ class Asked:
         if quantised:
             matrix = self.matrix(data.table, xgboost.QuantileDMatrix, weight=weight, **options)
         else:
-            matrix = self.matrix(data.table, label=np.zeros(len(data.y)), weight=weight)
-            same = (
-                "subsample",
-                "seed",
-                "seed_per_iteration",
-                "booster",
-                "skip_drop",
-                "tree_method",
-            )
-            kept = {key: given.text[key] for key in same if given.approximate and key in given.text}
+            matrix = self.matrix(data.table, label=data.y == 1, weight=weight)
+            names = WEIGHTING.split() if given.approximate else ()
+            kept = {name: given.text[name] for name in names if name in given.text}
             xgboost.train(options | kept | {"max_depth": 1}, matrix, 1)
         ends, edges = matrix.get_quantile_cut()
         return np.split(reals(edges), ends[1:-1].astype(np.intp))

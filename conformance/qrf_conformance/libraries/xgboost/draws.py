@@ -48,13 +48,17 @@ class Stream:
         dropped = self._dropped(tree_weights) if "rate_drop" in given.text else np.empty(0, np.intp)
         drawn = Round(dropped, [], [None] * self.width)
         if not given.exact and not self.rounds:
-            drawn.feature_seeds[0] = int(self.words(1)[0])
+            drawn.feature_seeds[0] = self._feature_seed()
         for at in range(self.width):
             drawn.bags.append(drawn.bags[0] if at and given.approximate else self._bag())
             if given.exact:
-                drawn.feature_seeds[at] = int(self.words(1)[0])
+                drawn.feature_seeds[at] = self._feature_seed()
         self.rounds += 1
         return drawn
+
+    def _feature_seed(self) -> int:
+        """Before 2.1.3 it ignored the user's seed, and took a new twister's first word."""
+        return int(self.words(1)[0]) if RELEASE >= (2, 1, 3) else 3499211612
 
     @cached_property
     def _powers(self) -> Indices:
@@ -166,12 +170,15 @@ def _drawn(
 ) -> Iterator[Flags]:
     (of_tree, of_level, of_node), everything = _shares(given), list(range(stored.n_features))
     depths = np.split(stored.nodes.depth, stored.nodes.roots[1:])
-    for seed, depth in zip(seeds, depths, strict=True):
+    for at, (seed, depth) in enumerate(zip(seeds, depths, strict=True)):
         if seed is not None:
             shuffler = Shuffler(seed, multiplies)
-        features = shuffler.sample(everything, of_tree)
+            if not given.exact and not given.approximate:
+                shuffler.sample(everything, of_tree)  # the hist method never uses its first draw
+        if not given.approximate or at % stored.width == 0:
+            features = shuffler.sample(everything, of_tree)
+            levels: list[list[int]] = []
         table = np.zeros((len(depth) if by_node else 1, len(everything)), bool)
-        levels: list[list[int]] = []
         for node in _searched(depth, given) if by_node else [0]:
             if depth[node] == len(levels):
                 levels.append(shuffler.sample(features, of_level))

@@ -212,7 +212,7 @@ def _with_bins(found: Bundle, origin: Origin, asked: Asked) -> Bundle:
     if strays(edges) > min(1 + len(used) / 100, len(used) / 4) and not (certain and on_cpu):
         found = _noted(found, "not_checked", LOADED if origin.loaded else OTHER_BINS, BINS)
         return _noted(found, "assumed", MOVING_BINS, SEARCH) if given.approximate else found
-    return replace(found, bin_edges=edges)
+    return replace(found, bin_edges=[each[1:-1] for each in edges])  # the ends only bound the bins
 
 
 def _with_start(found: Bundle, origin: Origin, replay: Replay) -> Bundle:
@@ -231,7 +231,7 @@ def _with_start(found: Bundle, origin: Origin, replay: Replay) -> Bundle:
     play = 1e-6 * (np.abs(descent).sum() + H * np.abs(F).max()) * np.array([-1, 1])
     low, high = origin.penalties.step(H, descent.sum() + play)
     recorded = origin.records.recorded[0]
-    same_sum = low - 1e-4 * abs(low) <= recorded <= high + 1e-4 * abs(high)
+    same_sum = abs(recorded - np.clip(recorded, low, high)) <= 1e-4 * abs(recorded) + play[1] / H
     other_rows = not same_weight and (loss == Loss() or loss.refits)
     return (
         found

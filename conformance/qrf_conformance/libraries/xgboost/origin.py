@@ -50,8 +50,8 @@ class Origin:
         self.given = given = self._configured()
         self.penalties = Penalties.of(given, stored.n_features)
         self.rates, self.error = self._scheduled(), 0.0
-        self.bare = all(given.text[name] == defaults().text[name] for name in GROWTH.split())
-        self.loaded = self._was_loaded()
+        ambiguous = self._bare and self.wrapper is None
+        self.loaded = self._from_file or (ambiguous and self._looks_loaded())
         self.gaps: dict[str, str] = {}
         self.assumed: dict[str, str] = {}
         if given.text["updater"] not in UPDATERS:
@@ -62,7 +62,7 @@ class Origin:
             self._follow_changes()
         if self._continued:
             self._doubt(CONTINUED, ROWS, TARGETS, LIMITS, SEARCH, BINS)
-        if self.bare and self.wrapper is None:  # see _was_loaded
+        if ambiguous:
             self.assumed["stopping"] = f"it stops early for XGBoost's defaults, and {LOADED}"
 
     def _doubt(self, reason: str, *guesses: str, gap: bool = True) -> None:
@@ -105,7 +105,7 @@ class Origin:
 
     @property
     def n_trees(self) -> int | None:
-        if self.wrapper is None or (self.wrapper.n_estimators is None and self._has_no_metric):
+        if self.wrapper is None or (self.wrapper.n_estimators is None and self._from_file):
             return None
         width = self.wrapper.get_xgb_params().get("num_parallel_tree") or self.stored.width
         return int(self.wrapper.get_num_boosting_rounds() * width)
@@ -115,27 +115,32 @@ class Origin:
         return len(self.stored.trees) > (self.n_trees or np.inf)
 
     @property
-    def _has_no_metric(self) -> bool:
-        """Training leaves a model its metric, unless that was switched off."""
-        config = self.stored.config
-        return not config.has_metric and not config["disable_default_eval_metric"]
+    def _bare(self) -> bool:
+        return all(self.given.text[name] == defaults().text[name] for name in GROWTH.split())
 
-    def _was_loaded(self) -> bool:
+    @property
+    def _from_file(self) -> bool:
+        """Training leaves a model its metric, unless that was switched off. `eval` gives it one too,
+        but an estimator also shows that loading has set its booster and base_score."""
+        config, wrapper = self.stored.config, self.wrapper
+        if not config.has_metric and not config["disable_default_eval_metric"]:
+            return True
+        if wrapper is None or wrapper.base_score is None or wrapper.booster is None:
+            return False
+        return bool(config["boost_from_average"]) or (self._bare and wrapper.n_estimators is None)
+
+    def _looks_loaded(self) -> bool:
         """After `eval`, a loaded Booster is the same to the byte as one fitted with the defaults.
 
-        Only records that the defaults could not have left tell them apart. No leaf's value counts.
+        Only records that the defaults would not leave tell them apart. No leaf's value counts.
         """
         stored, records = self.stored, self.records
-        if self._has_no_metric:
-            return True
-        if self.wrapper is not None:  # loading sets its base_score, and leaves the model's alone
-            return self.wrapper.base_score is not None and bool(stored.config["boost_from_average"])
         weights, nodes = stored.weight, stored.nodes
         counted = stored.objective == "reg:squarederror" and (weights % 1 == 0).all()
-        return self.bare and bool(
+        return bool(
             not records.mostly_agree(self.rates, self.penalties)
-            or records.clipped(self.rates, replace(self.penalties, max_step=0.0)) > self._clips
-            or len(nodes.levels) - 1 > self.given["max_depth"]
+            or (records.clipped(self.rates, self.penalties) and not self._clips)
+            or len(nodes.levels) - 1 != self.given["max_depth"]
             or (weights[records.leaves] < 1 - 1e-4).any()
             or (counted and np.ptp(weights[nodes.roots]))
             or (counted and len(records.leaves) > 99 and weights.min() > 1)
@@ -151,12 +156,12 @@ class Origin:
         given.of_objective = stored.config.of_objective
         if step := given.of_objective.get("max_delta_step"):
             self.penalties = replace(self.penalties, max_step=number(step))
-        self._doubt(LOADED, LIMITS, SEARCH, BINS, "settings", "constraints", gap=self.bare)
-        self.assumed["importance"] = LOADED
+        stages = ("settings", "bins", "thresholds", "constraints", "importance")
+        self._doubt(LOADED, LIMITS, SEARCH, *stages, gap=self._bare and self._from_file)
         scale: Any = 1.0 if given.exact else self.rates
         if not records.mostly_agree(scale, self.penalties):
             if (found := records.fitted(self.penalties)) is None:
-                return self._doubt(LOADED, TARGETS)
+                return self._doubt(LOADED, TARGETS, gap=False)
             self._doubt(LOADED)
             (scale, self.penalties), self.error = found, RECOVERED
             self.rates = np.full(len(self.rates), scale)

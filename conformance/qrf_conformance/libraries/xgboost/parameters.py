@@ -24,7 +24,8 @@ PARAMETERS = Parameters(
         extmem_single_page sparse_threshold cache_opt sketch_ratio dsplit multi_strategy
         num_feature num_trees name gpu_id """
     # Of linear models, ranking and survival, which are not covered at all:
-    """feature_selector top_k lambdarank_bias_norm lambdarank_normalization lambdarank_unbiased
+    """feature_selector top_k tolerance max_row_perbatch
+        lambdarank_bias_norm lambdarank_normalization lambdarank_unbiased
         lambdarank_num_pair_per_sample lambdarank_pair_method lambdarank_score_normalization
         ndcg_exp_gain aft_loss_distribution aft_loss_distribution_scale """
     # Still copied from old notebooks, and ignored:

@@ -102,7 +102,10 @@ class Records:
         w, H, unscored = self.recorded[self.family], self.H + given.l2, given.l1 - given.scored_l1
         a, b = (w * w * H)[1:].sum(axis=0), unscored * np.abs(w[1:]).sum(axis=0)
         c = self.gain + w[0] ** 2 * H[0] + 2 * unscored * np.abs(w[0])
-        last, scale = self.leaf[1:].all(axis=0), (b + np.sqrt(b * b + a * c)) / c
+        last = self.leaf[1:].all(axis=0) & (w.all(axis=0) | (not given.l1))
+        if given.max_step:  # two leaves of one weight at opposite limits would agree on any scale
+            last &= w[1] != -w[2]
+        scale = (b + np.sqrt(b * b + a * c)) / c
         scales = self._middle(self.cut[last], scale[last])
         borne_out = np.bincount(self.nodes.tree[self.cut], last & self.agree(scales, given))
         return np.where(np.isin(np.arange(len(scales)), np.flatnonzero(borne_out)), scales, np.nan)

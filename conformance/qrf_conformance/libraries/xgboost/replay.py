@@ -57,9 +57,9 @@ class Replay:
         self._tree_weights.append(np.append(weights, np.full(self.width, new, np.float32)))
 
     def _follow_quickly(self) -> bool:
-        """Where the rows' weights never change, the roots are proof enough."""
+        """Where the rows' weights never change, the roots of several trees are proof enough."""
         constant = self.loss == Loss() or self.loss.refits
-        if self.given["subsample"] < 1 and not constant:
+        if self.given["subsample"] < 1 and not (constant and len(self.stored.trees) >= 10):
             return False
         stream = self._stream()
         for _ in range(self.n_rounds):

@@ -20,7 +20,7 @@ from qrf_conformance.libraries.common.reading import (
 )
 from qrf_conformance.libraries.xgboost.parameters import Config
 
-RELEASE = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:2]))
+RELEASE = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
 DELETED = 2**31 - 1  # the feature of a node that pruning has cut off
 
 
