@@ -307,6 +307,9 @@ def boosting():
 
 
 def shapley():
+    def by_paths(model, rows):
+        return shap.TreeExplainer(model).shap_values(rows, check_additivity=False)
+
     def one(depth, target):
         X, y = data(5000, 12)
         model = ensemble.RandomForestRegressor(20, max_depth=depth, random_state=0).fit(X, y)
@@ -321,6 +324,16 @@ def shapley():
             for t in (each.tree_ for each in model.estimators_)
         ]
         rows, background = data(1000, 12, seed=1)[0], X[:100]
+        covers = [each.tree_.weighted_n_node_samples for each in model.estimators_]
+        for queries in [rows] if depth > 6 else [rows, data(20_000, 12, seed=2)[0]]:
+            compare(
+                "Path-dependent Shapley",
+                f"20 trees, depth {depth}, {len(queries):,} rows",
+                functools.partial(qrf_ref.path_dependent_shapley_values, trees, queries, covers),
+                functools.partial(by_paths, model, queries),
+                close(1e-12),
+                0.5 if depth <= 6 else 1,
+            )
         compare(
             "Tree Shapley",
             f"20 trees, depth {depth}",

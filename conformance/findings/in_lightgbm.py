@@ -70,6 +70,22 @@ def weighted_median():
     return 3.0, fit(np.zeros((7, 1)), y, np.full(7, 0.5), objective="l1").predict([[0]]).item()
 
 
+def _added_up(settings, rounds, rows, y):
+    """The last row's prediction, and the sum of its contributions."""
+    model = lightgbm.train(SETTINGS | settings, lightgbm.Dataset(rows, y), rounds)
+    return tuple(round(model.predict(rows[-1:], pred_contrib=k).sum().item(), 4) for k in (0, 1))
+
+
+def forest_contributions():
+    settings = {"boosting": "rf", "bagging_fraction": 0.7, "bagging_freq": 1}
+    return _added_up(settings, 10, X.repeat(9, axis=0), STEP.repeat(9))
+
+
+def long_paths():
+    rows = np.eye(1100, 100)
+    return _added_up({"num_leaves": 128}, 1, rows, rows.sum(axis=1))
+
+
 FINDINGS = [
     forest_without_cuts,
     dart_without_cuts,
@@ -80,4 +96,6 @@ FINDINGS = [
     adjacent_features,
     zero_weights,
     all_zero_weights,
+    forest_contributions,
+    long_paths,
 ]

@@ -3,12 +3,14 @@
 With one feature and one background row, the Shapley value is f(x) - f(background).
 """
 
+import math
 import multiprocessing
 
 import lightgbm
 import numpy as np
 import shap
 import xgboost
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 X = np.linspace(0, 1, 100)[:, None]
@@ -66,6 +68,44 @@ def large_tree():
     return 0, process.exitcode
 
 
+def lightgbm_missing_rule():
+    """Having met no NaN in training, the model reads one as zero, which is here on the right."""
+    model = lightgbm.LGBMRegressor(n_estimators=10, verbose=-1).fit(X - 2, X[:, 0])
+    return compare(model, np.nan, -2.0)
+
+
+def xgboost_missing_number():
+    x = np.array([[0.0], [1], [2]])
+    return compare(xgboost.XGBRegressor(n_estimators=10, missing=0).fit(x, [1, 0, 1]), 0.0, 1.0)
+
+
+def hist_categories():
+    x = np.arange(120.0)[:, None] % 4
+    model = HistGradientBoostingRegressor(categorical_features=[0]).fit(x, x[:, 0] % 2)
+    return compare(model, 2.0, 1.0)
+
+
+def lightgbm_categories():
+    x = np.arange(400.0)[:, None] % 4
+    model = lightgbm.LGBMRegressor(n_estimators=10, verbose=-1)
+    return compare(model.fit(x, x[:, 0] == 2, categorical_feature=[0]), 2.0, 1.0)
+
+
+def binomial_overflow():
+    """The model is 1 where all 50 features are 0. The row has 43 of those, the background 7."""
+    rows, x = np.eye(51, 50), 1.0 * (np.arange(50) < 7)[None]
+    model = DecisionTreeRegressor().fit(rows, rows.sum(axis=1) == 0)
+    return round(1 / (43 * math.comb(50, 7)), 7), round(values(model, x, 1 - x)[0, -1].item(), 7)
+
+
+def long_paths():
+    """With no background, values should add up to the prediction less the mean."""
+    rows = np.eye(1100, 100)
+    model = DecisionTreeRegressor().fit(rows, rows.sum(axis=1))
+    found = shap.TreeExplainer(model).shap_values(rows[-1:], check_additivity=False)
+    return round(-1 / 11, 4), round(found.sum().item(), 4)
+
+
 FINDINGS = [
     narrowed_threshold,
     background_not_rounded,
@@ -73,4 +113,10 @@ FINDINGS = [
     lightgbm_forest_summed,
     xgboost_dart_unweighted,
     large_tree,
+    lightgbm_missing_rule,
+    xgboost_missing_number,
+    hist_categories,
+    lightgbm_categories,
+    binomial_overflow,
+    long_paths,
 ]

@@ -50,6 +50,14 @@ def big_endian_rows():
         return "an error", "an error"
 
 
+def long_paths():
+    """A row's prediction, and the sum of its contributions."""
+    rows = np.eye(440, 40)
+    model = xgboost.train(SETTINGS | {"max_depth": 40}, xgboost.DMatrix(rows, rows.sum(axis=1)), 1)
+    last = xgboost.DMatrix(rows[-1:])
+    return tuple(round(model.predict(last, pred_contribs=k).sum().item(), 3) for k in (False, True))
+
+
 FINDINGS = [
     small_gains,
     huge_targets,
@@ -57,4 +65,5 @@ FINDINGS = [
     offset_group,
     zero_weights,
     big_endian_rows,
+    long_paths,
 ]

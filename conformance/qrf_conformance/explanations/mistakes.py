@@ -96,12 +96,12 @@ def _other_questions(asked: Question, values: Floats) -> Iterator[tuple[str, dic
     trees = [tree._replace(threshold=t) for tree, t in zip(model.trees, narrow, strict=True)]
     single = replace(model.profile, features="float32")
     yield "the values if thresholds are rounded to float32", changed(trees=trees, profile=single)
-    for side in ("left", "right"):
-        trees = [t._replace(missing_left=np.full(len(t.left), side == "left")) for t in model.trees]
-        yield f"the values if every missing value goes {side}", changed(trees=trees)
     if model.profile.missing_value is not None:
         words = f"the values if {model.profile.missing_value:g} is a number, and not missing"
         yield words, convention(missing_value=None)
+    for side in ("left", "right"):
+        trees = [t._replace(missing_left=np.full(len(t.left), side == "left")) for t in model.trees]
+        yield f"the values if every missing value goes {side}", changed(trees=trees)
 
 
 def _trees_added_up(asked: Question, values: Floats) -> int:

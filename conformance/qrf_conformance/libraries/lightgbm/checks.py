@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.check import Check
+from qrf_conformance.libraries.common.explanation_checks import path_checks
 from qrf_conformance.libraries.common.library import attempt, library_check
 from qrf_conformance.libraries.common.model_checks import assert_audit, fit
 from qrf_conformance.libraries.lightgbm import FAMILIES
@@ -63,3 +64,4 @@ def checks() -> Iterator[Check]:
         yield library_check("lightgbm", name, clause, partial(_audited, name), "core")
     yield library_check("lightgbm", "dart-without-cuts", "BST-staged", _round_without_a_cut, "core")
     yield library_check("lightgbm", "median-of-equal-weights", "LOSS-start", _equal_weights, "core")
+    yield from path_checks(FAMILIES, lambda model, X, _: model.predict(X, pred_contrib=True))

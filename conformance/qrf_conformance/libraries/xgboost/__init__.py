@@ -1,8 +1,11 @@
 """XGBoost."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from qrf_conformance.auditing.profiles import Profile
+from qrf_conformance.libraries.common.explanation_checks import path_checks
 from qrf_conformance.libraries.common.library import Family, Library, Trait
 
 _XGBOOST = Profile(
@@ -42,10 +45,21 @@ FAMILIES = {
     for method, traits in _TRAITS.items()
 }
 
+
+def _contributions(model: Any, X: Any, _: None) -> Any:
+    """The Booster gives them, and does not stop at the best round by itself."""
+    import xgboost
+
+    rows = xgboost.DMatrix(X, missing=model.missing, feature_types=model.feature_types)
+    rounds = 0, getattr(model, "best_iteration", -1) + 1
+    return model.get_booster().predict(rows, pred_contribs=True, iteration_range=rounds)
+
+
 LIBRARY = Library(
     "xgboost",
     {"xgboost": "xgboost", "sklearn": "scikit-learn"},
     f"{__name__}.reading",
     PROFILES,
     FAMILIES,
+    partial(path_checks, FAMILIES, _contributions),
 )
