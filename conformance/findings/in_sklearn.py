@@ -74,7 +74,23 @@ def unread_column():
     return 0.0, result.importances_mean[1].item()
 
 
+def hist_interactions_of_other_columns():
+    """Columns 0 and 1 may interact, and y is their product. Column 2 is a constant category."""
+    table = np.array([[0.0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0]])
+    model = one_round(learning_rate=1, interaction_cst=[[0, 1]], categorical_features=[2])
+    return 1.0, model.fit(table, [0, 0, 0, 1]).predict(table)[-1].round(6).item()
+
+
+def hist_quantiles_break_monotonicity():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.normal(size=(300, 1)), axis=0)
+    model = HistGradientBoostingRegressor("quantile", quantile=0.5, monotonic_cst=[1])
+    return 0, int((np.diff(model.fit(x, x[:, 0] + rng.normal(size=300)).predict(x)) < -1e-9).sum())
+
+
 FINDINGS = [
+    hist_interactions_of_other_columns,
+    hist_quantiles_break_monotonicity,
     tiny_features,
     tiny_targets,
     offset_targets,

@@ -67,6 +67,7 @@ class StoredMembers(NamedTuple):
     value: Floats
     weight: Floats | None = None  # None: each entry is one copy
     row: Indices | None = None
+    read_as: Floats | None = None  # where a query gets other values, such as clipped ones
 
 
 @dataclass(frozen=True)

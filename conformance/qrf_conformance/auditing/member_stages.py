@@ -66,7 +66,10 @@ def _weight(stored: StoredMembers) -> Floats:
 def own_members(subject: Subject) -> list[Members]:
     """The members that the model stores, or else those that its profile implies."""
     if subject.bundle.members is not None:
-        return [Members(tree.node, tree.value, _weight(tree)) for tree in subject.bundle.members]
+        return [
+            Members(tree.node, tree.value if tree.read_as is None else tree.read_as, _weight(tree))
+            for tree in subject.bundle.members
+        ]
     if subject.bundle.settings.max_members is not None:
         raise NotChecked("the leaves keep random draws: give each tree's members")
     return _eligible(subject, subject.profile.members)
@@ -135,6 +138,8 @@ def snapped(answer: Any, y: Floats, standard: Standard) -> Floats:
 
 
 def _assert_quantiles(subject: Subject, answer: Any, reached: Indices, leave_out: bool) -> None:
+    clipped = [m.read_as for m in subject.bundle.members or () if m.read_as is not None]
+
     def judge(estimator: Estimator) -> None:
         if estimator.members is None and not leave_out:
             members = own_members(subject)
@@ -143,7 +148,7 @@ def _assert_quantiles(subject: Subject, answer: Any, reached: Indices, leave_out
         if estimator.method == "linear" and any(np.mod(m.weight, 1).any() for m in members):
             raise Fault("QNT-linear", "linear interpolation needs whole-number weights")
         assert_member_quantiles(
-            snapped(answer, subject.y, subject.standard)
+            snapped(answer, np.concatenate([subject.y, *clipped]), subject.standard)
             if estimator.method == "linear"
             else answer,
             members,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from qrf_conformance.core.arrays import Flags, Floats, Indices, pairs, reals, scaled
 from qrf_conformance.core.standard import TIE
+from qrf_conformance.core.trees import Nodes
 
 if TYPE_CHECKING:
     from qrf_conformance.judges.growth import Growth
@@ -197,18 +198,8 @@ class Shrunk(Gains):
     @cached_property
     @np.errstate(all="ignore")
     def bounds(self) -> Floats:
-        """(2, nodes). A constrained cut keeps its sides apart at the mean of their two values."""
-        nodes, free = self.growth.nodes, self.step(*self.growth.totals, self.node_l2)
-        bounds = np.full((2, len(free)), [[-np.inf], [np.inf]])
-        for cut in nodes.branches if self.signs.any() else ():
-            sides, sign = (
-                np.array([nodes.left[cut], nodes.right[cut]]),
-                self.signs[nodes.feature[cut]],
-            )
-            middle = free[sides].clip(*bounds[:, cut]).mean(axis=0)
-            for side, above in zip(sides, (-sign, sign), strict=True):
-                bounds[:, side] = np.where([above > 0, above < 0], middle, bounds[:, cut])
-        return bounds
+        free = self.step(*self.growth.totals, self.node_l2)
+        return monotone_bounds(self.growth.nodes, self.signs, free)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -292,6 +283,18 @@ class AbsoluteError(PoissonDeviance):
         sides = np.array([self.growth.nodes.left[node], self.growth.nodes.right[node]])
         after = scaled(self._errors[sides], self.exponent[sides] - self.exponent[node])
         return reals(self._errors[node] - after.sum(axis=0))
+
+
+def monotone_bounds(nodes: Nodes, signs: Indices, free: Floats, clip_first: bool = True) -> Floats:
+    """(2, nodes). A constrained cut keeps its sides apart at the mean of their two values."""
+    bounds = np.full((2, len(free)), [[-np.inf], [np.inf]])
+    for cut in nodes.branches if signs.any() else ():
+        sides, sign = np.array([nodes.left[cut], nodes.right[cut]]), signs[nodes.feature[cut]]
+        values = free[sides].clip(*bounds[:, cut]) if clip_first else free[sides]
+        middle = values.mean(axis=0).clip(*bounds[:, cut])
+        for side, above in zip(sides, (-sign, sign), strict=True):
+            bounds[:, side] = np.where([above > 0, above < 0], middle, bounds[:, cut])
+    return bounds
 
 
 def _running_errors(mass: Mass) -> Floats:

@@ -233,6 +233,14 @@ def _draws_vary(rng: Generator) -> None:
         raise Fault("QNT-membership", "600 draws from one leaf never chose some rows", rows=missed)
 
 
+def _monotone(options: dict[str, bool], rng: Generator) -> None:
+    model = fit(FAMILY, smooth(rng, 200, 1), trees=5, max_samples_leaf=1, monotonic_cst=[1])
+    rising = attempt(model.predict, np.linspace(-3, 3, 200)[:, None], SIXTEENTHS, **options)
+    if (fall := -np.diff(rising, axis=0).min()) > ROUNDING:
+        message = f"with {options}, a quantile falls as the constrained feature rises"
+        raise Fault("MON-kept", message, expected=0, actual=fall)
+
+
 OPTIONS: dict[str, tuple[Callable[[Generator], None], str, Level]] = {
     "levels": (_levels, "QNT-levels", "core"),
     "interpolation": (partial(_interpolation, METHODS, OFF_STEPS), "QNT-pooled", "core"),
@@ -255,6 +263,8 @@ OPTIONS: dict[str, tuple[Callable[[Generator], None], str, Level]] = {
     "several-targets": (_several_targets, "QNT-membership", "core"),
     "weights-reach-quantiles": (_weights_reach_quantiles, "QNT-membership", "core"),
     "zero-weights-without-bags": (_zero_weights_without_bags, "QNT-membership", "core"),
+    "monotone": (partial(_monotone, {"weighted_quantile": False}), "MON-kept", "core"),
+    "monotone-weighted-leaves": (partial(_monotone, {"weighted_leaves": True}), "MON-kept", "core"),
     "draws-vary": (_draws_vary, "QNT-membership", "core"),
 }
 

@@ -1,5 +1,6 @@
 """Read quantile-forest's regressors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -8,15 +9,15 @@ import quantile_forest
 
 from qrf_conformance.auditing.bundle import (
     LEVELS,
-    OUTPUTS,
     Answers,
     Bundle,
     Ensemble,
     Live,
     StoredMembers,
-    reasons,
 )
 from qrf_conformance.core.tables import Sparse, Table
+from qrf_conformance.core.trees import FittedTree, assert_structure
+from qrf_conformance.judges.criteria import monotone_bounds
 from qrf_conformance.libraries.common.parameters import changed_parameters
 from qrf_conformance.libraries.common.reading import Refused, unfitted
 from qrf_conformance.libraries.common.training import Training
@@ -28,7 +29,6 @@ PARAMETERS = replace(
     inert=f"{reading.PARAMETERS.inert} default_quantiles",
 )
 DENSE_ENTRIES = 1 << 20
-CLIPPED = "the specification does not cover members that are clipped to monotonic_cst"
 
 
 def ensemble(model: Any) -> Ensemble:
@@ -45,6 +45,16 @@ def ensemble(model: Any) -> Ensemble:
     )
 
 
+def _clipped(tree: FittedTree, members: StoredMembers, signs: Sequence[int]) -> StoredMembers:
+    """A constrained cut keeps its sides' members apart, at the mean of the two sides' means."""
+    nodes = assert_structure([tree], len(signs))
+    sums = np.array([np.bincount(members.node, w, len(tree.left)) for w in (members.value, None)])
+    for cut in reversed(nodes.branches):
+        sums[:, cut] = sums[:, nodes.left[cut]] + sums[:, nodes.right[cut]]
+    bounds = monotone_bounds(nodes, np.array(signs), sums[0] / sums[1], clip_first=False)
+    return members._replace(read_as=members.value.clip(*bounds[:, members.node]))
+
+
 def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
     forest = exact.forest(model, ensemble, training)
     order, targets = model.sorter_[:, 0], np.asarray(model.forest_.y_train)[0]
@@ -56,6 +66,10 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
         node, slot = np.nonzero(slots)
         rank = slots[node, slot] - 1  # 0 marks an empty slot
         members.append(StoredMembers(node, targets[rank], row=order[rank]))
+    if any(signs := forest.settings.monotone):
+        members = [
+            _clipped(tree, own, signs) for tree, own in zip(forest.trees, members, strict=True)
+        ]
     limit = model.max_samples_leaf
     if isinstance(limit, float):
         limit = int(np.ceil(limit * len(order)))
@@ -89,7 +103,5 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
         settings=replace(forest.settings, max_members=limit),
         model=cast(Live, forest.model)._replace(answer=answer),
         members=members,
-        not_checked={**forest.not_checked}
-        | reasons((any(forest.settings.monotone), [OUTPUTS], CLIPPED)),
     )
     return PARAMETERS.account(found, changed_parameters(model))

@@ -82,5 +82,5 @@ LIBRARY = Library(
     f"{__name__}.reading",
     PROFILES,
     FAMILIES,
-    lazily(__name__, "permutation.checks"),
+    lazily(__name__, "checks.checks"),
 )
