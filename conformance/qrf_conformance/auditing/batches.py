@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -127,8 +128,11 @@ def batches(subject: Subject) -> Iterator[Batch]:
     start = bundle.base if bundle.offset is None else bundle.offset
     total = np.broadcast_to(start, len(subject.y)).astype(subject.profile.sums)
     before = total + (bundle.folded_start or 0.0)
-    for first in range(0, subject.n_trees, size):
-        batch = Batch(subject, slice(first, min(first + size, subject.n_trees)))
+    # A doubt about inherited trees must not hide a fault in the others.
+    for first, end in pairwise(
+        sorted({*range(0, subject.n_trees, size), bundle.inherited, subject.n_trees})
+    ):
+        batch = Batch(subject, slice(first, end))
         if subject.boosted:
             nodes = assert_structure(bundle.trees[batch.trees], bundle.n_features)
             leaves = leaves_of(

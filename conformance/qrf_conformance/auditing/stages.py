@@ -101,7 +101,13 @@ STAGES = (
         growing=True,
     ),
     Row("legal cuts", _always, GROWN, tree_stages.legal_cuts, growing=True),
-    Row("thresholds", lambda s: not _random(s), (), tree_stages.thresholds, growing=True),
+    Row(
+        "thresholds",
+        lambda s: not _random(s) or s.bundle.bin_edges is not None,
+        (),
+        tree_stages.thresholds,
+        growing=True,
+    ),
     Row(
         "best cuts",
         lambda s: not _random(s),

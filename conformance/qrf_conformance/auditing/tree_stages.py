@@ -81,7 +81,7 @@ def legal_cuts(batch: Batch) -> None:
 
 def thresholds(batch: Batch) -> None:
     subject, growth = batch.subject, batch.growth
-    if subject.profile.threshold != "bin_edge":
+    if subject.profile.threshold not in ("bin_edge", "random"):
         subject.require(ROWS)
         cuts.assert_midpoints(growth)
         return

@@ -244,6 +244,11 @@ class Growth:
         )
 
     @cached_property
+    def even_weights(self) -> bool:
+        """Whether every entry counts the same."""
+        return bool(np.ptp(self.weight) == np.ptp(self.copies) == 0)
+
+    @cached_property
     def floor_slack(self) -> float:
         """The relative rounding error of a sum of weights."""
         rounding = 2 * len(self.X) * self.standard.roundoff + 16 * self.rules.accuracy

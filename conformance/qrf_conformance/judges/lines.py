@@ -134,7 +134,7 @@ class Histograms:
         growth = self.growth
         mass = growth.gains.mass(growth.root[growth.leaf], slice(None))
         copies = growth.copies if growth.rules.floor_counts == "copies" else None
-        even = copies is None and np.ptp(growth.weight) == np.ptp(growth.copies) == 0
+        even = copies is None and growth.even_weights
         self._terms = [mass.imag.copy(), *([] if even else [mass.real.copy()]), copies]
 
 

@@ -86,7 +86,8 @@ def scan(growth: "Growth") -> Scan:
                 each.node[:, 0] * growth.X.shape[1] + each.feature[:, 0] for each in (lines, turned)
             )
             some = np.isin(key, other)
-            best[some], beats[some] = np.maximum(best[some], _greatest(merits(growth, turned))), 0
+            best[some] = np.maximum(best[some], _greatest(merits(growth, turned)))
+            beats[some] *= growth.columns.binned[lines.feature[some, 0]]  # a bin is tried both ways
         columns = lines.node[:, 0], lines.feature[:, 0], best, beats
         if isinstance(growth.X, Sparse) and growth.rules.retries_features:
             # There may be millions, and those below a node's own cut decide nothing.
@@ -97,6 +98,8 @@ def scan(growth: "Growth") -> Scan:
     node, feature, merit, beats = map(np.concatenate, zip(*found, strict=True))
     if growth.rules.threshold != "random":
         beats = reals(merit > own[node])
+    elif not growth.rules.retries_features:  # a poor draw above may have dropped the feature
+        beats *= growth.depth[node] == 0
     kept = (merit > -np.inf) & allowed(growth, node, feature)
     if not growth.rules.retries_features:
         kept &= _still_tried(growth, node, feature, merit)
@@ -118,7 +121,7 @@ def merits(growth: "Growth", lines: Lines) -> Floats:
     if lines.code[0, 0] < 0:  # missing values alone on a side are on the right (MIS-cuts)
         missing = (lines.code < 0) * (1.0 if lines.counts is None else lines.counts)
         gap &= on_left > missing.sum(axis=1, keepdims=True)
-    if growth.rules.floor_counts == "estimated":
+    if growth.rules.floor_counts == "estimated" and not growth.even_weights:
         gap &= np.minimum(*counts) > 0
         counts = estimated_counts(growth, lines, -1)
     gap &= meets_floors(growth, lines.node, (left, right), counts)
@@ -152,10 +155,16 @@ def _greatest(merit: Floats) -> Floats:
 
 
 def _share_above(growth: "Growth", lines: Lines, merit: Floats, bar: Floats) -> Floats:
-    """The share of each line's range in which a threshold would beat the bar."""
+    """The share of each line's range in which a threshold would beat the bar. With bins, it is
+    any edge of the feature but perhaps one, wherever the node's values lie."""
     gaps = np.diff(growth.columns.value(lines.feature, lines.code))
     gaps[~np.isfinite(gaps)] = 0
-    return np.nan_to_num(reals((gaps * (merit > bar[lines.node])).sum(axis=1) / gaps.sum(axis=1)))
+    above, feature = merit > bar[lines.node], lines.feature[:, 0]
+    share = np.nan_to_num(reals((gaps * above).sum(axis=1) / gaps.sum(axis=1)))
+    if (binned := growth.columns.binned[feature]).any():
+        edges = (np.diff(lines.code) * above).sum(axis=1) - 1
+        share[binned] = (edges.clip(0) / growth.columns.count[feature])[binned]
+    return share
 
 
 def _categorical(
