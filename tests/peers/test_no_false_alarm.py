@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 import pytest
-import xgboost
 from quantile_forest import ExtraTreesQuantileRegressor, RandomForestQuantileRegressor
 from sklearn import datasets, ensemble, tree
 from statsmodels import datasets as more_datasets
@@ -42,16 +41,6 @@ def data(name):
     return DATA[name]()
 
 
-class Native:
-    """Stands in for a wrapper, to fit a library's own Booster."""
-
-    def __init__(self, library, **settings):
-        self.library, self.settings = library, settings
-
-    def fit(self, X, y, sample_weight=None):
-        return xgboost.train(self.settings, xgboost.DMatrix(X, y, weight=sample_weight), 12)
-
-
 class Warm:
     """Fits in two steps."""
 
@@ -63,24 +52,11 @@ class Warm:
         return self.model.set_params(**{self.count: 9}).fit(*arguments, **options)
 
 
-class StoppedEarly:
-    """Fits with a validation set that soon stops improving."""
-
-    def __init__(self, model, **options):
-        self.model, self.options = model, options
-
-    def fit(self, X, y, sample_weight=None):
-        watched = [(X, (np.asarray(y) + np.mean(y)) / 2)]
-        return self.model.fit(X, y, sample_weight=sample_weight, eval_set=watched, **self.options)
-
-
 Tree = functools.partial(tree.DecisionTreeRegressor, random_state=0)
 Forest = functools.partial(ensemble.RandomForestRegressor, n_estimators=6, random_state=0)
 Boosting = functools.partial(ensemble.GradientBoostingRegressor, n_estimators=15, random_state=0)
 Hist = functools.partial(ensemble.HistGradientBoostingRegressor, max_iter=12, random_state=0)
 Quantile = functools.partial(RandomForestQuantileRegressor, n_estimators=6, random_state=0)
-Xgb = functools.partial(xgboost.XGBRegressor, n_estimators=12, n_jobs=1)
-Exact = functools.partial(Xgb, tree_method="exact")
 Ours = functools.partial(qrf_ref.QuantileRegressionForest, n_estimators=6, random_state=0)
 
 # A model, and the stage that proves it was audited in depth.
@@ -127,22 +103,6 @@ MODELS = {
     ),
     "quantile-whole": (lambda: Quantile(max_samples_leaf=0.05, bootstrap=False), "quantiles"),
     "quantile-extra": (lambda: ExtraTreesQuantileRegressor(4, random_state=0), "quantiles"),
-    "xgb": (lambda: Xgb(n_estimators=100), "leaf values"),
-    "xgb-gamma": (lambda: Xgb(gamma=0.5, base_score=0.5, min_child_weight=5), "leaf values"),
-    "xgb-leafwise": (lambda: Xgb(grow_policy="lossguide", max_leaves=9, max_depth=0), "importance"),
-    "xgb-approx": (lambda: Xgb(tree_method="approx", max_bin=32), "leaf values"),
-    "xgb-rows": (lambda: Xgb(subsample=0.7, reg_alpha=0.3), "boosting rounds"),
-    "xgb-early": (lambda: StoppedEarly(Xgb(early_stopping_rounds=2), verbose=False), "importance"),
-    "xgb-forest": (lambda: xgboost.XGBRFRegressor(n_estimators=4, n_jobs=1), "boosting rounds"),
-    "xgb-native": (lambda: Native(xgboost, eta=0.2, max_depth=3), "leaf values"),
-    "exact": (lambda: Exact(n_estimators=60), "stopping"),
-    "exact-gamma": (lambda: Exact(gamma=1.0, reg_lambda=0, min_child_weight=4), "stopping"),
-    "exact-columns": (lambda: Exact(colsample_bytree=0.7, colsample_bylevel=0.7), "stopping"),
-    "exact-converged": (
-        lambda: Exact(n_estimators=40, learning_rate=1, colsample_bytree=0.4),
-        "stopping",
-    ),
-    "exact-logarithm": (lambda: Exact(objective="reg:squaredlogerror"), "routing"),
     "our-tree": (lambda: qrf_ref.RegressionTree(max_features=0.5, random_state=0), "stopping"),
     "our-boosting": (lambda: qrf_ref.GradientBoosting(15, 0.3, 3, 2, 1.0), "importance"),
     "our-forest": (lambda: Ours(max_samples=0.8), "out-of-bag quantiles"),

@@ -120,8 +120,8 @@ class Origin:
 
     @property
     def _from_file(self) -> bool:
-        """Training leaves a model its metric, unless that was switched off. `eval` gives it one too,
-        but an estimator also shows that loading has set its booster and base_score."""
+        """Training leaves a model its metric, unless that was switched off. So does `eval`, but an
+        estimator also shows that loading has set its booster and base_score."""
         config, wrapper = self.stored.config, self.wrapper
         if not config.has_metric and not config["disable_default_eval_metric"]:
             return True
@@ -190,7 +190,8 @@ class Origin:
             lone = self.stored.nodes.left[self.stored.nodes.roots] < 0
             found[lone] = records.ratios()[lone] if self.rates_in_leaves else np.nan
         several = np.bincount(records.nodes.tree) > (3 if exact else 1)
-        if not (several & (np.abs(found / self.rates - 1) > 5 * RECOVERED)).any():
+        others = (several & (np.abs(found / self.rates - 1) > 5 * RECOVERED)).sum()
+        if others <= self._clips * (1 + len(found) / 10):  # a clipped cut may agree by chance
             return None
         return np.where(found > 0, found, self.rates)
 
