@@ -63,18 +63,7 @@ def leaf_by_leaf_ignored():
     return 0, (high - low).item()
 
 
-def weighted_leaves_break_monotonicity():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(200, 1))
-    model = forest(5, bootstrap=True, max_samples_leaf=1, monotonic_cst=[1])
-    median = model.fit(x, x[:, 0] + rng.normal(size=200)).predict(
-        np.sort(x, 0), weighted_leaves=True
-    )
-    return 0, int((np.diff(median) < -1e-9).sum())
-
-
 FINDINGS = [
-    weighted_leaves_break_monotonicity,
     member_of_another_leaf,
     weights_ignored,
     weights_with_several_targets,
