@@ -13,6 +13,7 @@ _HOMES = {
     "audit_explanation": "audits",
     "audit_predictor": "predictors.audit",
     "port_tests": "running.pytest_cases",
+    "write_bundle": "audits",
 }
 __all__ = list(_HOMES)
 

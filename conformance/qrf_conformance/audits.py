@@ -1,14 +1,17 @@
 """The public audits: each reads a model or a file into a bundle, and judges that."""
 
+import json
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from qrf_conformance.auditing.bundle import NotCovered
-from qrf_conformance.auditing.reader import read_bundle, read_ensemble
+from qrf_conformance.auditing.reader import MOST_BYTES, read_bundle, read_ensemble
 from qrf_conformance.auditing.report import Report, Stage, stage_names
 from qrf_conformance.auditing.run import run_stages
 from qrf_conformance.auditing.stages import NAMES
+from qrf_conformance.auditing.writer import document_of
 from qrf_conformance.explanations.stages import STAGES
 from qrf_conformance.libraries import bundle_of, ensemble_of, profiles, unforeseen
 from qrf_conformance.libraries.common.explanations import explanation_report
@@ -46,6 +49,36 @@ def audit_bundle(
     """The same for a model in a bundle file. A malformed file raises ValueError."""
     waived = stage_names(waive, NAMES)
     return run_stages(read_bundle(path, profiles()), strict).waiving(waived)
+
+
+def write_bundle(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+) -> Report:
+    """Save a fitted model, its data and its answers as a bundle file. Returns the file's audit.
+
+    That has the model's own verdict, or is partial where the file cannot state a library's rule.
+    """
+    target = Path(path)
+    try:
+        bundle = bundle_of(model, X, y, sample_weight, offset)
+        with unforeseen():
+            live = run_stages(bundle)
+        if live["structure"].status == "failed":
+            raise NotCovered(live["structure"].detail)
+    except NotCovered as reason:
+        raise ValueError(f"model cannot be written as a bundle: {reason}") from None
+    document, report = document_of(bundle, live)
+    text = json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
+    if len(text) > MOST_BYTES:
+        raise ValueError(f"the file would be over {MOST_BYTES:,} bytes: use fewer trees or rows")
+    target.write_text(text, encoding="ascii")
+    return report
 
 
 def audit_explanation(

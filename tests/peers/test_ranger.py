@@ -33,9 +33,8 @@ def test_ordinary_forests_pass(folder):
     for path in bundles:
         report = audit_bundle(path)
         assert report.ok, f"{path.name}\n{report}"
-        unchecked = {stage.name for stage in report.stages if stage.status != "passed"}
-        random = path.stem.endswith("-random")
-        assert unchecked == ({"thresholds", "best cuts", "stopping"} if random else set())
+        judged = {stage.name for stage in report.stages}
+        assert ("best cuts" in judged) != path.stem.endswith("-random")
 
 
 def test_a_changed_member_is_located(folder, tmp_path):

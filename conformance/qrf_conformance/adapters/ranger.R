@@ -52,7 +52,7 @@ uncovered_stages <- function(fit) {
   for (argument in intersect(names(spoils), names(fit$call))) {
     reasons[spoils[[argument]]] <- paste(argument, "was given")
   }
-  if (fit$splitrule != "variance") {
+  if (!fit$splitrule %in% c("variance", "extratrees")) {
     reasons[c(search, "thresholds", "importance")] <- paste("the split rule is", fit$splitrule)
   }
   reasons
@@ -81,7 +81,9 @@ write_bundle <- function(fit, x, y, path, case.weights = NULL, levels = c(0.9, 0
   bundle <- list(
     format = "qrf-bundle", version = 1, kind = "forest", profile = "ranger",
     library = paste("ranger", packageVersion("ranger")),
+    conventions = if (fit$splitrule == "extratrees") list(threshold = "random"),
     settings = list(
+      n_trees = fit$num.trees,
       max_depth = if (isTRUE(depth > 0)) depth, max_features = fit$mtry, max_members = 1,
       min_samples_split = fit$min.node.size + 1, min_samples_leaf = max(1, given("min.bucket")),
       bag_size = if (is.null(fit$call$holdout)) floor(fraction * nrow(x)), replace = fit$replace

@@ -35,7 +35,7 @@ FORMAT, VERSION = "qrf-bundle", 1
 MOST_BYTES = 500_000_000
 MOST_ENTRIES = 100_000_000  # in a table that the audit has to build
 LARGEST = np.finfo(np.float64).max
-PREMISES = (ROWS, TARGETS, LIMITS, SEARCH, OUTPUTS)  # BINS is a stage too
+PREMISES = (ROWS, TARGETS, LIMITS, BINS, SEARCH, OUTPUTS)
 
 REQUIRED, DATA = ("format", "version", "kind", "trees"), ("X", "y")
 OPTIONAL = ("library", "profile", "conventions", "settings", "sample_weight", "base", "bags")
@@ -128,7 +128,7 @@ def _records(given: dict[str, Any]) -> list[dict[str, Any]]:
             entry,
             f"trees[{index}]",
             FIELDS,
-            ("members", "missing_left", "categories", "weight", "count"),
+            ("members", "missing_left", "categories", "weight", "count", "features_drawn"),
         )
         for index, entry in enumerate(read.items(given["trees"]))
     ]
@@ -152,7 +152,7 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
             raise ValueError(f"{name} holds a number too large for the profile's {precision}")
 
     entries = read.items(given["trees"])
-    _limit(len(entries) * max(len(X), len(queries)), "trees × rows of X or of queries")
+    refuse_over_limit(len(entries) * max(len(X), len(queries)), "trees × rows of X or of queries")
     model = _ensemble(given, profiles, X)
     kind, trees = model.kind, list(model.trees)
     for name, values in {"X": X, "queries": queries}.items():
@@ -192,7 +192,7 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
         start_given=read.flag(given.get("start_given", False), "start_given"),
         bags=tables.get("bags"),
         leaf_bags=tables.get("leaf_bags"),
-        allowed=tables["features_drawn"] > 0 if "features_drawn" in tables else None,
+        allowed=_allowed(tables.get("features_drawn"), _records(given), model),
         bin_edges=edges,
         members=_members(_records(given), trees, y),
         not_checked=reasons(
@@ -224,6 +224,20 @@ def _bin_edges(entry: Any, n_features: int) -> list[Floats | None]:
     return edges
 
 
+def _allowed(by_tree: Any, records: list[dict[str, Any]], model: Ensemble) -> Any:
+    """The features open to each tree, or to each of its nodes."""
+    if not any("features_drawn" in record for record in records):
+        return None if by_tree is None else by_tree > 0
+    if by_tree is not None:
+        raise ValueError("give features_drawn in the bundle or in each tree, not in both")
+    found = []
+    for at, (record, tree) in enumerate(zip(records, model.trees, strict=True)):
+        name, size = f"trees[{at}].features_drawn", len(tree.left)
+        table = read.table(record.get("features_drawn", []), name, size, model.n_features)
+        found.append(read.indices(table, name, 0, 2) > 0)
+    return found
+
+
 def _refuse_unreadable(table: Floats, name: str, model: Ensemble) -> None:
     if not model.takes_missing and (holes := np.argwhere(np.isnan(table))).size:
         place = f"{name}[{holes[0, 0]}][{holes[0, 1]}]"
@@ -249,7 +263,7 @@ def _recorded(
     ]
 
 
-def _limit(entries: int, what: str) -> None:
+def refuse_over_limit(entries: int, what: str) -> None:
     if entries > MOST_ENTRIES:
         raise ValueError(f"{what} is {entries:,}, over the limit of {MOST_ENTRIES:,}")
 
@@ -274,7 +288,9 @@ def _trees(
     trees = [
         _tree(record, f"trees[{at}]", n_features, categorical) for at, record in enumerate(records)
     ]
-    _limit(sum(len(tree.left) for tree in trees) * n_features, "nodes of trees × columns of X")
+    refuse_over_limit(
+        sum(len(tree.left) for tree in trees) * n_features, "nodes of trees × columns of X"
+    )
     try:
         assert_structure(trees, n_features)
     except Fault as fault:
@@ -369,15 +385,19 @@ def _answers(
     ):
         if key in given:
             values[key] = read.vector(given[key], f"answers.{key}", length, missing=True)
-    for key, shape in (
+    for key, (rows, columns) in (
         ("leaves", (len(trees), n_queries)),
         ("quantiles", (n_queries, n_levels)),
-        ("out_of_bag_quantiles", (n_rows, n_levels)),
+        ("out_of_bag_quantiles", (None, n_levels)),
     ):
         if key in given:
-            values[key] = read.table(given[key], f"answers.{key}", *shape, missing=True)
+            values[key] = read.table(given[key], f"answers.{key}", rows, columns, missing=True)
             if "quantiles" in key:
-                _limit(len(trees) * values[key].size, f"trees × entries of answers.{key}")
+                refuse_over_limit(
+                    len(trees) * values[key].size, f"trees × entries of answers.{key}"
+                )
+    if (given_rows := len(values.get("out_of_bag_quantiles", ()))) > n_rows:
+        raise ValueError(f"answers.out_of_bag_quantiles has {given_rows} rows, but X has {n_rows}")
     for at, leaves in enumerate(values.get("leaves", ())):
         read.indices(leaves, f"answers.leaves[{at}]", 0, len(trees[at].left))
     if "staged" in given:
