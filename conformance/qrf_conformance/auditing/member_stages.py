@@ -1,6 +1,7 @@
 """The stages of a quantile forest: who fills each leaf, and the quantiles that follow."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,18 +148,22 @@ def _assert_quantiles(subject: Subject, answer: Any, reached: Indices, leave_out
             members = _eligible(subject, estimator.members or subject.profile.members)
         if estimator.method == "linear" and any(np.mod(m.weight, 1).any() for m in members):
             raise Fault("QNT-linear", "linear interpolation needs whole-number weights")
-        assert_member_quantiles(
-            snapped(answer, np.concatenate([subject.y, *clipped]), subject.standard)
-            if estimator.method == "linear"
-            else answer,
-            members,
-            reached,
-            subject.recorded.answers.levels,
+        assert_right = partial(
+            assert_member_quantiles,
+            members=members,
+            query_leaves=reached,
+            quantiles=subject.recorded.answers.levels,
             combine=estimator.combine,
             method=estimator.method,
             leave_out=leave_out,
             standard=subject.standard,
         )
+        try:
+            assert_right(answer)
+        except Fault:  # not sooner: in float32 a right answer often lies near some other target
+            if estimator.method != "linear":
+                raise
+            assert_right(snapped(answer, subject.y, subject.standard))
 
     others = {text: Estimator(*formula) for text, formula in FORMULAS.items()}
     for filling, rows in FILLINGS.items():

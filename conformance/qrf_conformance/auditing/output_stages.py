@@ -55,10 +55,13 @@ def _assert_member_mean(subject: Subject) -> None:
 
 def out_of_bag_means(subject: Subject) -> None:
     bundle, answer = subject.bundle, subject.recorded.answers.out_of_bag_predictions
-    rule = subject.profile.routing
+    rule, silent = subject.profile.routing, drawn(bundle) > 0
+    if bundle.leaf_bags is not None and subject.profile.mean == "members":
+        for row, leaves, bag in zip(silent, subject.train_leaves, bundle.leaf_bags, strict=True):
+            row |= np.bincount(leaves, bag * subject.row_weight)[leaves] == 0  # an empty leaf
     try:
         assert_out_of_bag_mean(
-            answer, bundle.trees, bundle.X, drawn(bundle), subject.standard, routing=rule
+            answer, bundle.trees, bundle.X, silent, subject.standard, routing=rule
         )
     except Fault as fault:
         if fault.where and np.isnan(fault.expected):
