@@ -163,7 +163,7 @@ def _assert_quantiles(subject: Subject, answer: Any, reached: Indices, leave_out
         except Fault:  # not sooner: in float32 a right answer often lies near some other target
             if estimator.method != "linear":
                 raise
-            assert_right(snapped(answer, subject.y, subject.standard))
+            assert_right(snapped(answer, np.concatenate([subject.y, *clipped]), subject.standard))
 
     others = {text: Estimator(*formula) for text, formula in FORMULAS.items()}
     for filling, rows in FILLINGS.items():

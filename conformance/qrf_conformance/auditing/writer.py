@@ -124,7 +124,8 @@ def _tree(bundle: Bundle, at: int, by_node: bool) -> dict[str, Any]:
         record["features_drawn"] = _counts(bundle.allowed[at])
     if bundle.members:
         members = bundle.members[at]
-        record["members"] = members._replace(value=None) if members.row is not None else members  # type: ignore[arg-type]
+        keys = "node", "weight", "value" if members.row is None else "row"
+        record["members"] = {key: getattr(members, key) for key in keys}
     return record
 
 
