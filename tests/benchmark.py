@@ -347,6 +347,29 @@ def shapley():
         one(*workload)
 
 
+def predictor():
+    def one(shape, model, X, y):
+        model.fit(X, y)
+        engine_times = []
+
+        def predict(rows):
+            seconds, answers = timed(lambda: model.predict(rows))
+            engine_times.append(seconds)
+            return answers
+
+        seconds, report = timed(lambda: qrf_conformance.audit_predictor(model, predict))
+        assert report.ok, report
+        ours, engine = seconds - sum(engine_times), sum(engine_times)
+        target = f"10 s {'met' if ours < 10 else 'missed'}" if shape.startswith("500") else ""
+        work = "audit_predictor, beside the engine's own time"
+        print(f"| {work} | {shape} | {ours:.3g} | {engine:.3g} | | {target} | | |", flush=True)
+
+    X, y = data(5000, 20)
+    booster = ensemble.HistGradientBoostingRegressor(max_iter=500, max_leaf_nodes=64)
+    one("500 trees of 64 leaves", booster, X - 0.5, y)
+    one("100 full trees on 2,000×8", ensemble.RandomForestRegressor(random_state=0), *data(2000, 8))
+
+
 def scores():
     def one(rows):
         rng = np.random.default_rng(0)
@@ -428,7 +451,7 @@ def commands():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="quantile_forest")  # rows with no out-of-bag tree
     worst_cases = large_leaves, out_of_bag, zeros, few_values, memory
-    every_part = forests, *worst_cases, boosting, shapley, scores, scale, commands
+    every_part = forests, *worst_cases, boosting, shapley, predictor, scores, scale, commands
     parts = {part.__name__: part for part in every_part}
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"no benchmark is called {unknown.pop()!r}; choose from {', '.join(parts)}")

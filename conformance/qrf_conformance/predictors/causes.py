@@ -64,7 +64,7 @@ def _comparisons(model: Model) -> Iterator[Guess]:
     """These hide one another, so they are tried together, the fewest first."""
     routing, threshold = model.routing, model.nodes.threshold
     narrow, other = routing.features == "float32", "<" if routing.comparison == "<=" else "<="
-    words = (
+    slips = (
         "does not round the rows to float32, as the model does"
         if narrow
         else 'rounds the rows to float32 (if it is meant to, declare the dtype "float32")',
@@ -75,8 +75,12 @@ def _comparisons(model: Model) -> Iterator[Guess]:
         rule: Any = {"features": "float64" if narrow else "float32"} if chosen[0] else {}
         rule |= {"comparison": other} if chosen[2] else {}
         changed = _nodes(model, threshold=reals(threshold.astype("f4"))) if chosen[1] else model
-        told = ", and ".join(each for each, so in zip(words, chosen, strict=True) if so)
+        told = ", and ".join(each for each, so in zip(slips, chosen, strict=True) if so)
         yield Guess(told, replace(changed, routing=replace(routing, **rule)))
+    for way, towards in (("below", -np.inf), ("above", np.inf)):
+        moved = reals(np.nextafter(threshold.astype("f4"), np.float32(towards)))
+        words = f"rounds the thresholds to float32, and takes the next float32 {way}"
+        yield Guess(words, _nodes(model, threshold=moved))
     for name, rounded in _roundings(threshold):
         yield Guess(f"rounds the thresholds to {name}", _nodes(model, threshold=rounded))
 

@@ -57,10 +57,10 @@ def diagnose(told: Answered, first: int, names: Sequence[Any] | None) -> Diagnos
         return Diagnosis(row[0], answer[0], "It answers NaN or infinity")
 
     leaf, cut = _places(told, row, answer)
-    found, local = _widespread(told, causes.explanation), leaf or cut
+    found, local = _widespread(told, row, answer, causes.explanation), leaf or cut
     if len(found) != 1 and leaf and not _refuting(told, leaf, told.wrong).size:
         found = [leaf]
-    found = found or _widespread(told, partial(causes.columns, names=names))
+    found = found or _widespread(told, row, answer, partial(causes.columns, names=names))
     if not found and cut and not _refuting(told, cut, told.wrong).size:
         found = [cut]
     if found:
@@ -75,13 +75,17 @@ def diagnose(told: Answered, first: int, names: Sequence[Any] | None) -> Diagnos
 
 
 def _widespread(
-    told: Answered, guess: Callable[[Model, Floats, Floats], list[Guess]]
+    told: Answered,
+    row: Floats,
+    answer: Floats,
+    guess: Callable[[Model, Floats, Floats], list[Guess]],
 ) -> list[Guess]:
-    """Guesses made on a sample, which the rows that refute them then join."""
+    """Guesses made on this row and a sample, which the rows that refute them then join."""
     sample, witnesses = np.append(spread(told.wrong), spread(told.right)), told.wrong.copy()
     witnesses[spread(told.right, 20 * SAMPLE)] = True
     for _ in range(3):
-        found = guess(told.model, told.rows[sample], told.answers[sample])
+        X = np.concatenate([row, told.rows[sample]])
+        found = guess(told.model, X, np.append(answer, told.answers[sample]))
         if not found or _worsens(told, found[-1]):
             break
         if not (refuting := _refuting(told, found[-1], witnesses)).size:
