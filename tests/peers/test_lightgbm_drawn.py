@@ -68,6 +68,7 @@ def drawn_model(rng):
             interaction_constraints=[[[0], list(range(p))[1:] or [0]], [[0, p - 1]]],
             importance_type=["gain"],
             reg_sqrt=[True],
+            extra_trees=[True],
         )
         | sampling(rng)
     )

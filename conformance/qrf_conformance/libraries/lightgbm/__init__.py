@@ -31,14 +31,22 @@ _FREE = {
     "min_child_samples": 0,
     "min_child_weight": 1e-10,
     "min_data_in_bin": 1,
+    "subsample_freq": 1,  # else subsample is ignored
     "n_jobs": 1,
     "verbose": -1,
 }
-FAMILIES = {
-    "lightgbm": Family(
-        "lightgbm.LGBMRegressor", _FREE, ("sparse",), {"min_samples_leaf": "min_child_samples"}, 30
-    )
+_NAMES = {
+    "min_samples_leaf": "min_child_samples",
+    "max_leaf_nodes": "num_leaves",
+    "max_features": "feature_fraction_bynode",
+    "max_bins": "max_bin",
+    "l2_regularization": "reg_lambda",
+    "monotonic_cst": "monotone_constraints",
+    "interaction_cst": "interaction_constraints",
+    "loss": "objective",
+    "quantile": "alpha",
 }
+FAMILIES = {"lightgbm": Family("lightgbm.LGBMRegressor", _FREE, ("sparse",), _NAMES, 30)}
 
 LIBRARY = Library(
     "lightgbm",

@@ -178,21 +178,26 @@ class History:
 
     def _replayed(self, sampler: Callable[[], draws.Sampler], thoroughly: bool) -> Bags:
         """A round that finds no cut uses up a bag but leaves no tree, so a thorough replay passes
-        over bags that do not fit. A tree of very few leaves may then fit the wrong one."""
-        bags, unproved = [], self.n_trees
+        over bags that do not fit. If one of those fits the tree before, either may be its own."""
+        bags, doubts = [], [self.n_trees]
         for trees in self.fits:
-            sample, age, spare = sampler(), 0, min(self.spare, MOST_SKIPPED) * thoroughly
+            sample, spare = sampler(), min(self.spare, MOST_SKIPPED) * thoroughly
+            grown: list[int] = []
             for tree in trees:
-                while (
-                    not (held := self._holds(tree, bag := sample(tree, age), thoroughly)) and spare
-                ):
+                while not self._holds(tree, bag := sample(tree, len(grown)), thoroughly):
+                    if not spare:
+                        doubts.append(tree)
+                        break
+                    doubts += [last for last in grown[-1:] if self._holds(last, bag)]
                     spare -= 1
-                weak = self.skipped and self.split[tree] and len(self.counts[tree]) < 7
-                if (weak or not held) and tree >= self.inherited:
-                    unproved = min(unproved, tree)
                 bags.append(bag)
-                age += int(self.split[tree])
-        return Bags(np.array(bags), unproved)
+                grown += [tree] * int(self.split[tree])
+            if self.skipped and self.sampling == "bagging" and grown:
+                later = (sample(grown[-1], 0) for _ in range(spare))
+                doubts += grown[-1:] * any(self._holds(grown[-1], bag) for bag in later)
+        if self.skipped and self.sampling == "goss":  # its bags are all of a size, so many fit
+            doubts += [tree for tree, counts in enumerate(self.counts) if 1 < len(counts) < 7]
+        return Bags(np.array(bags), min(tree for tree in doubts if tree >= self.inherited))
 
     def bags(self) -> Bags:
         sampler = partial(draws.bagging, self.config, len(self.X))

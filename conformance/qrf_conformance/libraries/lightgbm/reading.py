@@ -49,7 +49,6 @@ REFITTED = (
     "refit mixed each leaf with an older value, which the model does not keep: "
     "audit the model from before refit"
 )
-EXTRA_TREES = "extra_trees tries one random bin of each feature, and the model does not say which"
 ELSEWHERE = "a GPU or several machines round and sample in their own way: refit on one CPU"
 ZEROS = (
     "with zero_as_missing, LightGBM does not part zeros from the rest of a feature that has both "
@@ -196,6 +195,9 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
     method = config.written["monotone_constraints_method"]
     found = training.bundle(
         ensemble,
+        profile=replace(
+            ensemble.profile, threshold="random" if config["extra_trees"] else "bin_edge"
+        ),
         X=X,
         y=reals(y),
         sample_weight=reals(weight),
@@ -219,7 +221,6 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
                 [TARGETS],
                 f"{outside} GOSS with weighted percentiles: refit with bagging",
             ),
-            (config["extra_trees"], [SEARCH], EXTRA_TREES),
         ),
         assumed=reasons(
             (config.written["device_type"] != "cpu", GROWTH, ELSEWHERE),
