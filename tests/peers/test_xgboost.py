@@ -142,6 +142,8 @@ RECIPES = {
     "approx": Recipe("marriages", {"tree_method": "approx", "max_bin": 32}),
     "sparse": Recipe("digits", {"max_depth": 4}, form=sparse.csr_matrix),
     "marked": Recipe("fertility", {"missing": -999}, form=lambda X: X.fillna(-999)),
+    "old name": Recipe("diabetes", {"objective": "reg:linear", "seed": 123, "alpha": 10}),
+    "generator": Recipe("firms", {"subsample": 0.8, "random_state": np.random.RandomState(3)}),
     "native": Recipe("firms", {"eta": 0.1, "max_depth": 5, "subsample": 0.7}, xgboost.train),
     "native default": Recipe("fertility", {}, xgboost.train, weighted=True),
 }

@@ -1,12 +1,10 @@
 """XGBoost."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from qrf_conformance.auditing.profiles import Profile
-from qrf_conformance.libraries.common.explanation_checks import path_checks
-from qrf_conformance.libraries.common.library import Family, Library, Trait
+from qrf_conformance.libraries.common.library import Family, Library, Trait, lazily
 
 _XGBOOST = Profile(
     features="float32",
@@ -30,30 +28,48 @@ _FREE = {
     "min_child_weight": 0,
     "n_jobs": 1,
 }
-_TRAITS: dict[str, tuple[Trait, ...]] = {
-    "exact": ("exact floor", "unbinned"),
-    "hist": ("exact floor",),
+_OBJECTIVES = {
+    "absolute": "reg:absoluteerror",
+    "quantile": "reg:quantileerror",
+    "poisson": "count:poisson",
+    "tweedie": "reg:tweedie",
+    "gamma": "reg:gamma",
+}
+_NAMES: dict[str, Any] = {
+    "min_samples_leaf": "min_child_weight",
+    "max_bins": "max_bin",
+    "row_fraction": "subsample",
+    "max_features": lambda count: {"colsample_bylevel": count / 4},
+    "categorical": lambda features: {
+        "feature_types": ["c" if at in features else "q" for at in range(4)],
+        "enable_categorical": True,
+    },
+    "loss": lambda name: {"objective": _OBJECTIVES[name]},
+    "level": "quantile_alpha",
+    "power": "tweedie_variance_power",
+    "l1_regularization": "reg_alpha",
+    "max_step": "max_delta_step",
+    "max_leaves": lambda count: {"max_leaves": count, "grow_policy": "lossguide"},
+    "min_gain": "gamma",
+    "monotone": lambda signs: {"monotone_constraints": tuple(signs)},
+}
+_ADDITIONS = """weights missing-values row-sampling column-sampling absolute-loss quantile-loss
+    poisson-loss tweedie-loss gamma-loss l1-penalty step-limit gain-limit monotone"""
+_METHODS: dict[str, tuple[tuple[Trait, ...], str]] = {
+    "exact": (("unbinned",), ""),
+    "hist": (("quantile bins",), "histograms categories leaf-limit"),
 }
 FAMILIES = {
     f"xgboost-{method}": Family(
         "xgboost.XGBRegressor",
         {**_FREE, "tree_method": method},
-        traits,
-        {"min_samples_leaf": "min_child_weight"},
+        ("exact floor", "sparse", *traits),
+        _NAMES,
         30,
+        f"{_ADDITIONS} {additions}",
     )
-    for method, traits in _TRAITS.items()
+    for method, (traits, additions) in _METHODS.items()
 }
-
-
-def _contributions(model: Any, X: Any, _: None) -> Any:
-    """The Booster gives them, and does not stop at the best round by itself."""
-    import xgboost
-
-    rows = xgboost.DMatrix(X, missing=model.missing, feature_types=model.feature_types)
-    rounds = 0, getattr(model, "best_iteration", -1) + 1
-    return model.get_booster().predict(rows, pred_contribs=True, iteration_range=rounds)
-
 
 LIBRARY = Library(
     "xgboost",
@@ -61,5 +77,5 @@ LIBRARY = Library(
     f"{__name__}.reading",
     PROFILES,
     FAMILIES,
-    partial(path_checks, FAMILIES, _contributions),
+    lazily(__name__, "checks.checks"),
 )

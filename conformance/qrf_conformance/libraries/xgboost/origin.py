@@ -3,8 +3,10 @@
 A model file holds none of them, and a Booster holds only those of its last round.
 """
 
+from copy import copy
 from dataclasses import replace
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,9 @@ class Origin:
     """`given` is what the user configured. `penalties` and `rates` are what the trees had."""
 
     def __init__(self, stored: Stored, records: Records) -> None:
-        self.stored, self.records, self.wrapper = stored, records, stored.wrapper
+        self.stored, self.records, self.wrapper = stored, records, copy(stored.wrapper)
+        if self.wrapper is not None and not isinstance(self.wrapper.random_state, Integral):
+            self.wrapper.random_state = None  # reading the parameters would draw from a generator
         self.given = given = self._configured()
         self.penalties = Penalties.of(given, stored.n_features)
         self.rates, self.error = self._scheduled(), 0.0
@@ -73,13 +77,15 @@ class Origin:
         """XGBoost parses an estimator's parameters, with all their aliases, into a copy."""
         if self.wrapper is None:
             return self.stored.config
-        copy, given = self.stored.booster[0], self.wrapper.get_xgb_params()
+        part, given = self.stored.booster[0], self.wrapper.get_xgb_params()
         if self._schedule:  # it has overwritten the rate
-            copy.set_param("learning_rate", defaults()["eta"])
+            part.set_param("learning_rate", defaults()["eta"])
         left_out = ("base_score", "booster", "device", "eval_metric", "num_parallel_tree")
         given = {key: value for key, value in given.items() if key not in left_out}
-        copy.set_param(copy._configure_constraints(given))
-        return Config(copy)
+        if given.get("objective") == "reg:linear":
+            del given["objective"]
+        part.set_param(part._configure_constraints(given))
+        return Config(part)
 
     @property
     def changed(self) -> list[str]:

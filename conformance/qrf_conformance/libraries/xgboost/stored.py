@@ -36,6 +36,9 @@ class Stored:
             self.config = Config(self.booster)
         except (xgboost.core.XGBoostError, AttributeError):  # NotFittedError is the second
             raise unfitted(model) from None
+        if self.config.text["objective"] == "reg:linear":  # XGBoost cannot slice it by that name
+            self.booster = self.booster.copy()
+            self.booster.set_param("objective", "reg:squarederror")
         self.objective = self.config.of_objective["name"]
         if self.config.text["booster"] == "gblinear":
             raise NotCovered("the booster is gblinear, which has no trees")
