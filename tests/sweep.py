@@ -28,10 +28,9 @@ from qrf_conformance.transport.port import InProcess
 
 TESTS = Path(__file__).parent
 PORT = InProcess(qrf_ref)
-HELPERS = [
-    *("arithmetic", "scanning", "growing", "routing", "table", "weights", "filling", "members"),
-    *("blocks", "coalitions", "arrays", "checked"),
-]
+# By default it runs the modules whose survivors are listed. The others run when they are named.
+LISTED = ["reference", "arithmetic", "scanning", "growing", "weights", "members", "filling"]
+HELPERS = [*LISTED[1:], "routing", "table", "blocks", "coalitions", "arrays", "checked"]
 MODULES = {"reference": qrf_ref.reference} | {
     name: importlib.import_module(f"qrf_ref.support.{name}") for name in HELPERS
 }
@@ -148,7 +147,7 @@ def main():
     mutants, listed, counts = all_mutants(), listed_survivors(), collections.Counter()
     pieces = {
         part: [key for key in mutants if f"{key[0]}.".startswith(f"{part}.")]
-        for part in parser.parse_args().parts or MODULES
+        for part in parser.parse_args().parts or LISTED
     }
     if empty := [part for part, keys in pieces.items() if not keys]:
         parser.error(f"there is nothing to mutate in {empty}")

@@ -40,6 +40,26 @@ def test_a_tiny_gain_is_still_shared_out():
     assert_equal(qrf_ref.impurity_importance(STUMPS[:1], ROWS, [0, 1, 1e-7, 1 + 1e-7]), [1, 0])
 
 
+def test_a_gain_that_rounding_could_make_is_not_shared_out():
+    # The first tree gains 1e-20 of its SSE, and the second has no SSE at all.
+    targets = [[0, 1, 1e-10, 1 + 1e-10], [1, 1, 1, 1]]
+    assert_equal(qrf_ref.impurity_importance(STUMPS, ROWS, targets), [0, 0])
+
+
+@pytest.mark.parametrize("unit", [1, 2.0**600, 2.0**-600])
+def test_a_boosters_importances_are_the_gains_on_each_rounds_residuals(unit):
+    # y = 4·x₀ + 3·x₁. The rounds gain 16 on x₀, then 9 on x₁, then 4 on what is left of x₀.
+    booster = qrf_ref.GradientBoosting(3, 0.5).fit(ROWS, unit * np.array([0, 3, 4, 7]))
+    assert_allclose(booster.feature_importances_, [20 / 29, 9 / 29])
+
+
+def test_a_round_without_a_penalty_fits_equal_residuals_exactly():
+    # In floating point, 0.1 + 0.1 + 0.1 is not three times 0.1.
+    y = [-0.1] * 3 + [0.1] * 3
+    booster = qrf_ref.boost(range(6), y, n_estimators=1, learning_rate=1)
+    assert_equal(booster.trees[0].value[1:] + booster.base, [-0.1, 0.1])
+
+
 def test_draw_bags_takes_seed_zero_by_default():
     assert_equal(qrf_ref.draw_bags(50, 2), qrf_ref.draw_bags(50, 2, seed=0))
 
