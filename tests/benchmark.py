@@ -343,7 +343,7 @@ def shapley():
             target,
         )
 
-    for workload in [(3, 0.1), (6, 0.1), (12, 1)]:
+    for workload in [(1, None), (3, 0.1), (6, 0.1), (12, 1)]:
         one(*workload)
 
 

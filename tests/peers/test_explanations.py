@@ -158,6 +158,8 @@ def test_the_forms_of_values():
         ({"values": ROWS[1:]}, "values must have the shape"),
         ({"values": np.zeros((30, 4, 4))}, "values must have the shape"),
         ({"values": None}, "values must have the shape"),
+        ({"values": ROWS + 1j}, "values must be a table"),
+        ({"X": [[1, 2], [3]]}, "X has 2 features"),
         ({"values": "high"}, "values must be a table"),
         ({"background": X[:, :3]}, "background has 3 features"),
         ({"background": X[:0]}, "background must have shape"),
@@ -215,6 +217,7 @@ def test_another_definition_is_named(made_with, given, words):
     ("spoil", "words"),
     [
         (lambda v: v * 5, "summed over the trees"),
+        (lambda v: v[::-1], "rows in another order"),
         (lambda v: v * 1.001, "1.001 times"),
         (lambda v: v[:, [1, 2, 0, 3]], "columns in another order"),
         (lambda v: v + np.eye(30, 4) * 1e-4 - np.eye(30, 4)[:, ::-1] * 1e-4, "all the same"),
@@ -243,6 +246,23 @@ def test_rounds_past_the_best_and_other_slips():
         ({"iteration_range": best, "approx_contribs": True}, "approx_contribs"),
     ):
         fails(audit_explanation(model, ROWS, contributions(model, ROWS, **options)), words)
+
+
+def test_slips_in_routing_are_named():
+    model = light().fit(HOLES, Y)
+    for number, words in ((0, "where 0 does"), (-99, "goes left"), (99, "goes right")):
+        values = contributions(model, np.nan_to_num(HOLES[:30], nan=number))
+        fails(audit_explanation(model, HOLES[:30], values), words)
+    model = xgb().fit(X.round(), Y)
+    values = contributions(model, ROWS.round() - 0.001)
+    fails(audit_explanation(model, ROWS.round(), values), "left on <= the threshold")
+
+
+def test_values_enumerated_from_float32_predictions_pass():
+    model = xgb(n_estimators=100).fit(X, Y + 1000)
+    values = qrf_ref.shapley_values(model.predict, ROWS, X[-2:])
+    assert audit_explanation(model, ROWS, values, X[-2:]).ok
+    assert audit_explanation(model, ROWS, values * 1.01, X[-2:]).verdict == "failed"
 
 
 def test_covers_counted_again_are_named():

@@ -12,7 +12,7 @@ from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.explanations.question import Question
 
 TRIED = 16  # rows on which a guess is tried, before it is confirmed on all
-DEEP = 24  # features on a path
+DEEP = {"float32": 24, "float64": 48}  # features on a path
 KEPT = 100  # rows of a background that shap keeps
 
 
@@ -32,7 +32,7 @@ def cause(asked: Question, values: Floats) -> str:
     for words, mended in _mended(asked, values):
         if not asked.wrong(mended).any():
             return f"They are {words}"
-    if asked.background is None and asked.longest_path >= DEEP:
+    if asked.background is None and asked.longest_path >= DEEP[asked.model.profile.sums]:
         return f"{_sums(asked, values)}. In trees this deep, the usual TreeSHAP loses its digits"
     return _sums(asked, values)
 
@@ -44,7 +44,8 @@ def _sums(asked: Question, values: Floats) -> str:
         return "They add up to the predictions all the same"
     if len(gap) > 1 and np.ptp(gap) <= 2 * play:
         return "They add up from another base value: give the background that they were made with"
-    return "They do not add up to the predictions"
+    scale = "" if asked.model.link == "identity" else f" on the {asked.model.link} scale"
+    return f"They do not add up to the predictions{scale}"
 
 
 def _other_questions(asked: Question, values: Floats) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -99,9 +100,13 @@ def _other_questions(asked: Question, values: Floats) -> Iterator[tuple[str, dic
     if model.profile.missing_value is not None:
         words = f"the values if {model.profile.missing_value:g} is a number, and not missing"
         yield words, convention(missing_value=None)
-    for side in ("left", "right"):
-        trees = [t._replace(missing_left=np.full(len(t.left), side == "left")) for t in model.trees]
-        yield f"the values if every missing value goes {side}", changed(trees=trees)
+    nodes = asked.nodes
+    cuts = np.arange(len(nodes.left))
+    zero = ~nodes.goes_right(cuts, np.zeros(len(cuts)), model.profile.routing)
+    for way, left in (("left", zero | True), ("right", zero & False), ("where 0 does", zero)):
+        sides = zip(asked.trees, np.split(left, nodes.roots[1:]), strict=True)
+        trees = [tree._replace(missing_left=own) for tree, own in sides]
+        yield f"the values if every missing value goes {way}", changed(trees=trees)
 
 
 def _trees_added_up(asked: Question, values: Floats) -> int:
@@ -122,9 +127,11 @@ def _mended(asked: Question, values: Floats) -> Iterator[tuple[str, Floats]]:
         at = np.unravel_index(np.abs(right).argmax(), right.shape)
         if factor := values[at] / right[at]:
             yield f"{factor:.6g} times the right values", values / factor
-    if right.shape[1] > 1:
-        order = values.sum(axis=0).argsort()[right.sum(axis=0).argsort().argsort()]
-        yield "the right values with the columns in another order", values[:, order]
+    for axis, name in enumerate(("rows", "columns")):
+        mix = np.sqrt(np.arange(right.shape[1 - axis]) + 1)  # so that unlike lines seldom tie
+        found, wanted = ((each.swapaxes(0, axis) @ mix).argsort() for each in (values, right))
+        mended = values.take(found[wanted.argsort()], axis)
+        yield f"the right values with the {name} in another order", mended
     with suppress(NotCovered):
         words = "each cut's change in the mean along the row's path, as approx_contribs gives"
         yield words, values - _along_paths(asked) + right

@@ -143,9 +143,11 @@ class Question:
 
     def rounded_leaves(self, values: Floats) -> float:
         """The most that these values can have lost by work on leaves in float32."""
+        float32 = self.model.profile.sums == "float32"
         if self.background is not None:  # shap does that work in float32, and answers in float64
-            return SINGLE * self.size
-        if self.model.profile.sums == "float32":  # the usual TreeSHAP loses a bit at each level
+            # Values found from float32 predictions carry the rounding of the start too.
+            return SINGLE * (self.size + float32 * min(abs(self.model.base), 100 * self.size))
+        if float32:  # the usual TreeSHAP loses a bit at each level
             return SINGLE * self.size * 2.0 ** min(max(self.longest_path - 12, 0), 10)
         with np.errstate(over="ignore"):
             single = np.array_equal(values, values.astype(np.float32))

@@ -26,7 +26,10 @@ def explanation_report(model: Ensemble, X: Any, values: Any, background: Any) ->
 
 def _rows(given: Any, name: str, model: Ensemble) -> Floats:
     """A dense table, in which labels have become codes. A vector may be a single row."""
-    if model.n_features > 1 and np.ndim(given) == 1:
+    if not np.iterable(given) and not hasattr(given, "shape"):
+        raise TypeError(f"{name} must be an array or a frame, not a {type(given).__name__}")
+    shape = given.shape if hasattr(given, "shape") else np.array(given, dtype=object).shape
+    if model.n_features > 1 and len(shape) == 1:
         given = given.to_frame().T if hasattr(given, "to_frame") else [list(given)]
     try:
         table = read_features(given, model).table
@@ -47,7 +50,9 @@ def _values(given: Any, X: Floats, features: list[Any]) -> tuple[Floats, Floats 
         given, labels = given.values, given.feature_names
     n_rows, n_features = X.shape
     try:
-        values = np.asarray(given.toarray() if hasattr(given, "toarray") else given, np.float64)
+        if np.iscomplexobj(given := given.toarray() if hasattr(given, "toarray") else given):
+            raise TypeError("it holds complex ones")
+        values = np.asarray(given, np.float64)
         base = None if base is None else np.asarray(base, np.float64).ravel()
     except (TypeError, ValueError) as error:
         raise ValueError(f"values must be a table of numbers: {error}") from None
