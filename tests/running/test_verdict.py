@@ -71,6 +71,13 @@ def test_a_scope_needs_each_of_its_operations_and_no_other(name):
         assert flawless(needed - {gone}, name).verdict == "fails"
 
 
+def test_path_dependent_values_are_checked_if_offered_and_not_needed():
+    called = {name for check in Settings().in_scope(all_checks()) for name in check.operations}
+    assert "path_dependent_shapley_values" in called
+    assert flawless(called - {"path_dependent_shapley_values"}).verdict == "conforms"
+    assert flawless(called - {"tree_shapley_values"}).verdict == "passes"
+
+
 def test_every_chapter_is_in_some_scope():
     assert set(DEFAULT_CHAPTERS).union(*(each.chapters for each in SCOPES.values())) == {*CHAPTERS}
 
