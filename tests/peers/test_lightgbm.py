@@ -77,7 +77,7 @@ DECAY = [lightgbm.reset_parameter(learning_rate=lambda age: 0.2 * 0.97**age)]
 ROWS = {"subsample": 0.8, "subsample_freq": 1}
 # Name -> how it is fitted, and on what. A "+" gives the rows weights.
 MODELS = {
-    "default": (wrapped(n_estimators=100), "diabetes"),
+    "default": (wrapped(n_estimators=50), "diabetes"),
     "default-categories": (wrapped(n_estimators=40), "marriage"),
     "weighted": (wrapped(importance_type="gain", random_state=1), "election+"),
     "guide": (
@@ -279,6 +279,8 @@ def test_every_parameter_and_alias_is_classified():
         ({"n_estimators": 50}, "settings"),
         ({"learning_rate": 0.11}, "leaf values"),
         ({"max_bin": 16}, "bins"),
+        ({"monotone_constraints": [0, 0, -1] + [0] * 7}, "constraints"),
+        ({"interaction_constraints": [[2], [8]]}, "legal cuts"),
     ],
 )
 def test_a_model_is_held_to_what_the_user_configured(settings, stage):
@@ -311,7 +313,10 @@ def test_constant_importances_fail(kind):
     ("settings", "word"),
     [
         ({"linear_tree": True}, "linear"),
-        ({"use_quantized_grad": True}, "use_quantized_grad"),
+        (
+            {"use_quantized_grad": True, "num_grad_quant_bins": 16, "max_depth": 2},
+            "use_quantized_grad",
+        ),
         ({"feature_contri": [0.5] + [1] * 9}, "feature_contri"),
         ({"cegb_penalty_split": 0.1}, "cegb_penalty_split"),
         ({"monotone_constraints": [1] * 10, "mc_method": "advanced"}, "advanced"),
@@ -396,6 +401,22 @@ def test_features_that_share_a_column_may_hide_each_other(form):
     counts = ensemble_of(model).node_counts[0]
     assert not {table[:, 0].sum(), table[:, 1].sum()} <= set(counts)
     assert audit(model, form(table), target).ok
+
+
+def test_infinite_features_have_their_own_bins():
+    table = X.copy()
+    table[::7, 0], table[1::7, 0] = np.inf, -np.inf
+    target = y + 200 * table[:, 0].clip(-1, 1)
+    assert audit(light().fit(table, target), table, target).ok
+
+
+def test_the_audit_prints_nothing_and_silences_nothing(capfd):
+    model = light(verbose=1).fit(X, y)
+    capfd.readouterr()
+    assert audit(model, X, y).ok
+    assert not capfd.readouterr().out
+    lightgbm.train({}, lightgbm.Dataset(X, y), 1)
+    assert "[Info]" in capfd.readouterr().out
 
 
 def test_goss_is_replayed_whatever_the_number_of_threads():

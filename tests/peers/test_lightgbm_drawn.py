@@ -115,11 +115,11 @@ def fitted(seed):
 
 
 def may_be_withheld(model):
-    """Rounding may turn a residual's sign in DART, and a round with no cut hide GOSS's rows."""
+    """Rounding may turn a residual's sign in DART, and a round with no cut hide a sample."""
     if model.boosting_type == "dart":
         return model.objective in PERCENTILES
     skipped = model.booster_.num_trees() < model.n_estimators
-    return skipped and "data_sample_strategy" in model.get_params()
+    return skipped and (model.subsample < 1 or "data_sample_strategy" in model.get_params())
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -14,6 +14,7 @@ import numpy as np
 from qrf_conformance.auditing.bundle import Ensemble
 from qrf_conformance.core.arrays import Flags, Floats, Indices
 from qrf_conformance.core.tables import Sparse, Table, distinct_values
+from qrf_conformance.libraries.common.reading import LARGEST
 from qrf_conformance.libraries.lightgbm.parameters import BINNING, Config
 from qrf_conformance.libraries.lightgbm.text import NAN
 
@@ -65,7 +66,12 @@ def _mappers(dataset: Any) -> dict[int, Mapper]:
             bounds = stored[1:] if by_category else stored[: -1 - (missing == NAN)]
             least, greatest, commonest = rest
             found[next(features)] = Mapper(
-                bounds.astype(float), missing == NAN, least, greatest, commonest, bundle
+                bounds.astype(float).clip(-LARGEST, LARGEST),
+                missing == NAN,
+                least,
+                greatest,
+                commonest,
+                bundle,
             )
             place += MAPPER.size + stored.nbytes
         group = after(group)
@@ -86,10 +92,16 @@ def _rebuilt(X: Table, config: Config, categorical: list[int], filtered: bool) -
     for name in ("is_enable_sparse", "enable_bundle", "use_missing", "zero_as_missing"):
         options[name] = bool(config[name])
     options = {name: value for name, value in options.items() if value != ""}
-    # LightGBM keeps the last verbosity and number of threads that it was given, for all its work.
-    options |= {"feature_pre_filter": filtered, "verbosity": -1}
-    options["num_threads"] = config.whole("num_threads")
-    return _mappers(lightgbm.Dataset(matrix(X), categorical_feature=categorical, params=options))
+    options |= {"feature_pre_filter": filtered, "verbosity": -1, "num_threads": 1}
+    values = X.value if isinstance(X, Sparse) else X
+    if (endless := np.abs(values) == LARGEST).any():  # as the user gave them
+        values = np.where(endless, np.copysign(np.inf, values), values)
+        X = replace(X, value=values) if isinstance(X, Sparse) else values
+    found = _mappers(lightgbm.Dataset(matrix(X), categorical_feature=categorical, params=options))
+    # LightGBM goes on with the last verbosity and threads that it was given, so give the fit's.
+    own = {name: config.whole(name) for name in ("verbosity", "num_threads")}
+    lightgbm.Dataset(np.arange(100.0)[:, None], params=own).construct()
+    return found
 
 
 @dataclass(frozen=True)
@@ -98,7 +110,8 @@ class Bins:
     categorical: list[int]
     drawn_from: Flags  # the features that the model says it could cut
     overlooked: Flags  # those that it could have cut, but says it could not
-    foreign: bool  # whether the model's own bins came from other rows
+    borrowed: bool  # whether the model's own bins came from other rows
+    foreign: bool  # whether they are therefore not these
 
     @property
     def edges(self) -> list[Floats]:
@@ -117,12 +130,13 @@ class Bins:
             np.arange(n_features), [f for f in numbers if not self.mappers[f].has_missing_bin]
         )
         values = X.value if isinstance(X, Sparse) else X
-        values = np.where(
-            np.isnan(values) & filled[X.feature if isinstance(X, Sparse) else ...], 0, values
-        )
+        zeroed = np.isnan(values) & filled[X.feature if isinstance(X, Sparse) else ...]
         bundled = sorted(
             ((m.bundle, f) for f, m in self.mappers.items() if m.bundle is not None), reverse=True
         )
+        if not bundled and not zeroed.any():
+            return X
+        values = np.where(zeroed, 0, values)
         if bundled and not self.foreign:
             owner, stored = np.full(len(X), -1), _by_feature(X)
             for bundle, feature in bundled:
@@ -166,10 +180,14 @@ def bins_of(booster: Any, model: Ensemble, infos: list[str], config: Config, X: 
     if filtered and len(mappers) < len(infos):
         others = _rebuilt(X, config, categorical, False)
         mappers = {at: each._replace(bundle=None) for at, each in others.items()} | mappers
-    if getattr(dataset := getattr(booster, "train_set", None), "_handle", None):
-        return Bins(mappers | _mappers(dataset), categorical, drawn_from, overlooked, False)
+    dataset: Any = getattr(booster, "train_set", None)
+    if getattr(dataset, "_handle", None):
+        borrowed = dataset.reference is not None
+        return Bins(
+            mappers | _mappers(dataset), categorical, drawn_from, overlooked, borrowed, False
+        )
     foreign = _from_other_rows(model, infos, mappers)
-    return Bins(mappers, categorical, drawn_from, overlooked, foreign)
+    return Bins(mappers, categorical, drawn_from, overlooked, foreign, foreign)
 
 
 def _from_other_rows(model: Ensemble, infos: list[str], mappers: dict[int, Mapper]) -> bool:

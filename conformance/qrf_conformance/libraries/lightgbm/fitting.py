@@ -72,8 +72,9 @@ def settings_of(config: Config, bins: Bins, loss: Loss, X: Any) -> Settings:
         min_gain=config["min_gain_to_split"],
         l2_regularization=config["lambda_l2"],
         max_bins=max(limits, default=config.whole("max_bin")),
-        exact_bins=exact_bins(X, config),
-        even_bins=not limits and sampled >= max(2000, 200 * config["min_data_in_bin"]),
+        exact_bins=None if bins.borrowed else exact_bins(X, config),
+        even_bins=not (limits or bins.borrowed)
+        and sampled >= max(2000, 200 * config["min_data_in_bin"]),
         monotone=signs if any(signs) else (),
         interactions=config.lists("interaction_constraints"),
         loss=loss,
@@ -120,8 +121,7 @@ def with_rounds(bundle: Bundle, history: History) -> Bundle:
     bundle = replace(
         bundle,
         settings=replace(bundle.settings, learning_rate=rates),
-        setting_error=SIX_DIGITS
-        * any(float(f"{x:.6g}") == x != float(f"{x:.3g}") for x in rounded if x % 1),
+        setting_error=SIX_DIGITS * any(map(_looks_rounded, rounded)),
         start_given=True,  # it is judged as part of the first tree's leaves
         bags_replayed=True,
     )
@@ -141,6 +141,11 @@ def with_rounds(bundle: Bundle, history: History) -> Bundle:
         if history.dropouts:
             bundle = replace(bundle, starts=history.starts(*_start(bundle, history)))
     return replace(bundle, inherited=history.inherited)
+
+
+def _looks_rounded(setting: float) -> bool:
+    """In the text, 0.1 is whole but 0.0333333 is not."""
+    return setting % 1 != 0 and float(f"{setting:.6g}") == setting != float(f"{setting:.3g}")
 
 
 def _with_bags(bundle: Bundle, bags: Bags) -> Bundle:
@@ -173,11 +178,11 @@ def _with_start(bundle: Bundle, history: History) -> Bundle:
     if not own and min(map(abs, starts)) > 1e-12:
         return gaps(bundle, (True, [TARGETS], NO_OFFSET))
     choices = [_starting_from(start, bundle, history, own) for start in starts]
-    bundle = min(choices, key=_misfit) if len(choices) > 1 else choices[0]
+    bundle = min(choices, key=lambda each: np.median(_errors(each))) if starts[1:] else choices[0]
     unsure = not averaged and (not own or history.config["learning_rate"] == 1)
-    return gaps(
-        bundle, (unsure and _misfit(bundle) > 0.5, [TARGETS], MAYBE_OFFSET), field="assumed"
-    )
+    if unsure and np.count_nonzero(wrong := ~(_errors(bundle) <= 1e-5)) > max(len(wrong) / 2, 1):
+        return gaps(bundle, (True, [TARGETS], MAYBE_OFFSET), field="assumed")
+    return bundle
 
 
 def _starting_from(start: float, bundle: Bundle, history: History, own: bool) -> Bundle:
@@ -209,11 +214,11 @@ def _first_leaves(bundle: Bundle) -> tuple[Floats, Floats]:
     return values, steps
 
 
-def _misfit(bundle: Bundle) -> float:
-    """The share of the first tree's leaves, less one, that are not as they should be."""
+def _errors(bundle: Bundle) -> Floats:
+    """Those of the first tree's leaves, relative to the largest leaf."""
     values, steps = _first_leaves(bundle)
-    error = np.abs(values - reals(bundle.settings.learning_rate)[0] * steps)
-    return float((np.count_nonzero(~(error <= 1e-5 * np.abs(values).max())) - 0.5) / len(values))
+    errors = np.abs(values - reals(bundle.settings.learning_rate)[0] * steps)
+    return reals(errors / np.abs(values).max())
 
 
 def with_tree_count(bundle: Bundle, history: History) -> Bundle:

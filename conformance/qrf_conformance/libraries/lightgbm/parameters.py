@@ -100,7 +100,8 @@ class Config:
 
     def lists(self, name: str) -> list[list[int]]:
         """A parameter that is one list of whole numbers, or several."""
-        parts = self.written.get(name, "").replace("[", "").split("]")
+        given = lightgbm.basic._param_dict_to_str({name: self.given.get(name)}).partition("=")[2]
+        parts = (given or self.written.get(name, "")).replace("[", "").split("]")
         return [[int(each) for each in part.split(",") if each] for part in parts if part]
 
     def account(self, bundle: Bundle) -> Bundle:

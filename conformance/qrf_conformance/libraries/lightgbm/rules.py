@@ -128,12 +128,14 @@ class Categories:
             return tally.best(tally.mass, rows, binned & (tally.counts > 0))
         common = binned & (rows >= config["cat_smooth"])
         key = np.where(common, G / (H + config["cat_smooth"]), np.nan)
+        kept = np.append(common[:, :-1].any(axis=0), True)  # there may be thousands of others
+        ordered = tally._replace(mass=tally.mass[:, kept], counts=rows[:, kept])
         used = common.sum(axis=1, keepdims=True)
         most = np.minimum((used + 1) // 2, config["max_cat_threshold"])
         width, group = max(int(most.max()), 1), config["min_data_per_group"]
         size, best = tally.counts.sum(axis=1, keepdims=True), []
         for way in (1, -1):
-            left, count, sure = tally._replace(counts=rows).prefixes(way * key)
+            left, count, sure = ordered.prefixes(way * key[:, kept])
             left, count, sure = left[:, :width], count[:, :width], sure[:, :width]
             heavy = growth.gains.sums(tally.node, left)[0] >= growth.floors[1][tally.node]
             tried = heavy & (count >= config["min_data_in_leaf"]) & (size - count >= group)
