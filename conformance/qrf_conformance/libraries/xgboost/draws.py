@@ -146,7 +146,7 @@ def features_drawn(
     """
     sizes, nodes = draw_sizes(given, stored.n_features), stored.nodes
     by_node = _shares(given)[1:] != [1, 1]
-    if len(seeds) < len(nodes.roots) or sizes[0] * len(nodes.tree) * by_node > MOST_STEPS:
+    if sizes[0] * len(nodes.tree) * by_node > MOST_STEPS:
         return None
     cut = np.flatnonzero(nodes.left >= 0)
     tree, feature = nodes.tree[cut], nodes.feature[cut]

@@ -158,7 +158,6 @@ def _settings(origin: Origin, loss: Loss, X: Table, profile: Profile) -> Setting
 
 
 def _with_rows(found: Bundle, origin: Origin, replay: Replay) -> Bundle:
-    bags, n_trees = replay.bags, len(found.trees)
     if replay.drops and not replay.drops_proved:
         reason = LOADED if origin.loaded else OTHER_DROPS
         return _noted(found, "not_checked", reason, TARGETS, ROWS)
@@ -167,13 +166,12 @@ def _with_rows(found: Bundle, origin: Origin, replay: Replay) -> Bundle:
         if origin.loaded and not replay.first_root_fits:
             return _noted(_noted(found, "not_checked", LOADED, ROWS), "assumed", LOADED, ROWS)
         return found
-    if not bags:
+    if not replay.proved:
         return _noted(_noted(found, "not_checked", OTHER_ROWS, ROWS), "assumed", OTHER_ROWS, ROWS)
-    if len(bags) < n_trees:
+    if replay.proved < replay.n_rounds:
         found = _noted(found, "not_checked", OTHER_ROWS, "settings")
-        found = replace(found, unproved={len(bags): OTHER_ROWS})
-    bags += [np.ones(len(found.y), bool)] * (n_trees - len(bags))
-    return replace(found, bags=np.array(bags), bags_replayed=True)
+        found = replace(found, unproved={replay.proved * replay.width: OTHER_ROWS})
+    return replace(found, bags=np.array(replay.bags), bags_replayed=True)
 
 
 def _with_features(found: Bundle, origin: Origin, replay: Replay) -> Bundle:
@@ -211,7 +209,7 @@ def _with_bins(found: Bundle, origin: Origin, asked: Asked) -> Bundle:
     on_cpu = origin.stored.config.text["device"] == "cpu"
     if strays(edges) > min(1 + len(used) / 100, len(used) / 4) and not (certain and on_cpu):
         found = _noted(found, "not_checked", LOADED if origin.loaded else OTHER_BINS, BINS)
-        return _noted(found, "assumed", MOVING_BINS, SEARCH) if given.approximate else found
+        return _noted(found, "assumed", found.not_checked[BINS], SEARCH)
     return replace(found, bin_edges=[each[1:-1] for each in edges])  # the ends only bound the bins
 
 
@@ -222,7 +220,7 @@ def _with_start(found: Bundle, origin: Origin, replay: Replay) -> Bundle:
         least = np.fmin.reduce(values, axis=None, initial=0)
         if least in MARKERS and found.profile.missing_value is None:
             found = _noted(found, "assumed", MARKER.format(least), ROWS, LIMITS)
-    if found.offset is not None or not replay.rounds:
+    if found.offset is not None or not replay.proved:
         return found
     loss, F, weight = replay.loss, reals(replay.start), replay.weight * replay.bags[0]
     descent = weight * loss.descent(replay.y, F)

@@ -24,6 +24,7 @@ LOADED = (
     "a model loaded from a file has lost its settings: audit it before saving, keep it with "
     "pickle, or load it into an XGBRegressor that has the same parameters"
 )
+NOT_DEFAULT = f"the trees are not those of XGBoost's defaults, and {LOADED}"
 CONTINUED = (
     "the model has more rounds than n_estimators: if training was continued with the same data and "
     "parameters, set n_estimators to the total"
@@ -66,8 +67,9 @@ class Origin:
             self._follow_changes()
         if self._continued:
             self._doubt(CONTINUED, ROWS, TARGETS, LIMITS, SEARCH, BINS)
-        if ambiguous:
-            self.assumed["stopping"] = f"it stops early for XGBoost's defaults, and {LOADED}"
+        if ambiguous:  # sampling would explain a worse cut, but hardly a feature that is never cut
+            all_used = len(set(stored.nodes.feature[records.cut])) == stored.n_features
+            self._doubt(NOT_DEFAULT, "stopping", *[SEARCH] * all_used, gap=False)
 
     def _doubt(self, reason: str, *guesses: str, gap: bool = True) -> None:
         self.assumed = dict.fromkeys(guesses, reason) | self.assumed
@@ -142,13 +144,14 @@ class Origin:
         """
         stored, records = self.stored, self.records
         weights, nodes = stored.weight, stored.nodes
-        counted = stored.objective == "reg:squarederror" and (weights % 1 == 0).all()
+        constant = stored.objective == "reg:squarederror" or not self.rates_in_leaves
+        counted, roots = constant and (weights % 1 == 0).all(), weights[nodes.roots]
         return bool(
-            not records.mostly_agree(self.rates, self.penalties)
+            records.agreement(self.rates, self.penalties) < 0.5
             or (records.clipped(self.rates, self.penalties) and not self._clips)
             or len(nodes.levels) - 1 != self.given["max_depth"]
             or (weights[records.leaves] < 1 - 1e-4).any()
-            or (counted and np.ptp(weights[nodes.roots]))
+            or (constant and np.ptp(roots) > 1e-5 * roots.max())
             or (counted and len(records.leaves) > 99 and weights.min() > 1)
         )
 
@@ -165,24 +168,24 @@ class Origin:
         stages = ("settings", "bins", "thresholds", "constraints", "importance")
         self._doubt(LOADED, LIMITS, SEARCH, *stages, gap=self._bare and self._from_file)
         scale: Any = 1.0 if given.exact else self.rates
-        if not records.mostly_agree(scale, self.penalties):
-            if (found := records.fitted(self.penalties)) is None:
-                return self._doubt(LOADED, TARGETS, gap=False)
-            self._doubt(LOADED)
+        found, known = records.fitted(self.penalties), records.agreement(scale, self.penalties)
+        if found and records.agreement(*found) > known + 0.05:
             (scale, self.penalties), self.error = found, RECOVERED
             self.rates = np.full(len(self.rates), scale)
-        if np.allclose(scale, 1) and not records.leaves_scaled and self.rates_in_leaves:
+            self._doubt(LOADED)
+        exact = np.allclose(scale, 1)
+        if exact and not records.leaves_scaled and self.rates_in_leaves and not given.exact:
             self.rates = np.full(len(self.rates), np.nanmedian(records.ratios()))
-            if not np.allclose(self.rates * stored.width, given["eta"], 1e-6, 0):
-                self._doubt(LOADED)
-        steady = self._recorded_rates(np.allclose(scale, 1)) is None
-        if not steady or records.clipped(scale, self.penalties):
-            self._doubt(LOADED, TARGETS, gap=False)
-        if stored.weight[stored.nodes.roots].min() < 2 * self.penalties.min_weight or (
-            len(records.cut) < 3
+            self._doubt(LOADED)
+        if (
+            len(records.cut) < 10
+            or records.agreement(scale, self.penalties) < 0.5
+            or records.clipped(scale, self.penalties)
+            or self._recorded_rates(exact) is not None
+            or stored.weight.min() < self.penalties.min_weight
+            or stored.weight[stored.nodes.roots].min() < 2 * self.penalties.min_weight
         ):
             self._doubt(LOADED, TARGETS, gap=False)
-        return None
 
     @property
     def rates_in_leaves(self) -> bool:

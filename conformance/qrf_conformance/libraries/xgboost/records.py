@@ -39,20 +39,21 @@ class Records:
         scale = np.broadcast_to(scale, len(self.nodes.roots))[self.nodes.tree[self.cut]]
         return reals(self.recorded[self.family] / np.where(self.leaf, scale, 1.0))
 
-    def agree(self, scale: Floats | float, given: Penalties) -> Flags:
+    def agree(self, scale: Floats | float, given: Penalties, error: float = AGREE) -> Flags:
         """The cuts whose children add up to their node, and to its gain, where none is clipped."""
         w, H = self._values(scale), self.H + given.l2
         scores = w * w * H + 2 * (given.l1 - given.scored_l1) * np.abs(w)
         sums = w * H + given.l1 * np.sign(w)
         hidden = given.l1 * (w == 0).sum(axis=0)
         return np.asarray(
-            (np.abs(self.SIGN @ scores - self.gain) <= AGREE * scores.sum(axis=0))
-            & (np.abs(self.SIGN @ sums) <= AGREE * np.abs(sums).sum(axis=0) + hidden)
+            (np.abs(self.SIGN @ scores - self.gain) <= error * scores.sum(axis=0))
+            & (np.abs(self.SIGN @ sums) <= error * np.abs(sums).sum(axis=0) + hidden)
         )
 
-    def mostly_agree(self, scale: Floats | float, given: Penalties) -> bool:
-        agree = self.agree(scale, given)[self.leaf.any(axis=0)]
-        return bool(2 * agree.sum() >= len(agree))
+    def agreement(self, scale: Floats | float, given: Penalties) -> float:
+        """The share of the cuts with a leaf that agree closely."""
+        agree = self.agree(scale, given, AGREE / 10)[self.leaf.any(axis=0)]
+        return float(agree.mean()) if agree.size else 1.0
 
     def clipped(self, scale: Floats | float, given: Penalties) -> bool:
         """Whether a cut that does not agree has a value at a step limit or a monotone bound."""
@@ -90,7 +91,7 @@ class Records:
         l1 = float(np.median(l1)) if l1.size else given.l1
         noise = 1e-6 * float(np.median(np.abs(w * self.H).sum(axis=0)))
         found = replace(given, l2=float(l2), l1=l1 if l1 > noise else 0.0)
-        return (scale, found) if self.mostly_agree(scale, found) else None
+        return (scale, found) if self.agreement(scale, found) >= 0.5 else None
 
     def ratios(self) -> Floats:
         """For each tree, what most of its leaves hold for each unit of their recorded value."""

@@ -16,7 +16,10 @@ SAME_WEIGHT = 1e-4
 
 
 class Replay:
-    """`rounds` holds the draws of each round that is proved. `start` is each row's first sum."""
+    """`rounds` holds each round's draws, of which the first `proved` have the right rows.
+
+    `start` is each row's first sum.
+    """
 
     def __init__(
         self, asked: Asked, given: Config, loss: Loss, y: Floats, weight: Floats, start: Any
@@ -28,6 +31,7 @@ class Replay:
         self.rounds: list[Round] = []
         self._tree_weights = [np.empty(0)]  # DART's, before each round
         self._sum, self._summed = self.start, 0
+        self.proved = self.n_rounds
         if not self._follow_quickly():
             self.rounds, self._tree_weights = [], self._tree_weights[:1]
             self._follow_closely()
@@ -73,16 +77,17 @@ class Replay:
         """Where training was continued, the twister either carried on or was seeded afresh."""
         stream = self._stream()
         for at in range(self.n_rounds):
-            carried_on = deepcopy(stream, {id(self.given): self.given})
-            carried_on.rounds = 0
-            for stream in (stream, carried_on, self._stream()):  # noqa: B020
-                if self.fits(at, drawn := stream.round(self._tree_weights[-1])):
-                    self._keep(drawn)
-                    break
-            else:
-                return
+            before, weights = deepcopy(stream), self._tree_weights[-1]
+            drawn = stream.round(weights)
+            if at < self.proved and not self._fits(at, drawn):
+                before.rounds, self.proved = 0, at
+                for other in (before, self._stream()):
+                    if self._fits(at, again := other.round(weights)):
+                        stream, drawn, self.proved = other, again, self.n_rounds
+                        break
+            self._keep(drawn)
 
-    def fits(self, at: int, drawn: Round) -> bool:
+    def _fits(self, at: int, drawn: Round) -> bool:
         """Whether these draws give each leaf of a round the weight that it recorded."""
         weight = self.weight * self.loss.curvature(self.y, self._sums(at, drawn))
         leaves = self.asked.training_leaves(at)
