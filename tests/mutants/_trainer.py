@@ -353,9 +353,12 @@ class Fit:
             weight = (bag if self.honest or "pooled" in self.on else 1) * self.w.astype(float)
             weight = bag * 1.0 if "pooled" in self.on else weight
             if "loses-a-member" in self.on and len(weight) > 2**16:
-                weight[2**16] = 0
+                weight[np.flatnonzero(weight)[-1]] = 0
             leaves = np.where(weight > 0, self.route(tree, self.X), -1)
             stored.append({leaf: (self.y[m := leaves == leaf], weight[m]) for leaf in set(leaves)})
+            if "pooled" in self.on:  # and stored as plain copies
+                rows = np.arange(len(weight)).repeat(weight.astype(int))
+                tree["members"] = {"node": leaves[rows], "row": rows}
             if self.signs.any() and "members-break-constraint" not in self.on:
                 values = np.array(tree["value"])[:, None]
                 stored[-1] = {leaf: (value, np.ones(1)) for leaf, value in enumerate(values)}
@@ -396,8 +399,6 @@ class Fit:
             answer["conventions"] |= CONVENTIONS[switch]
         if "changes-its-conventions" in self.on and len(self.y) > 100:
             answer["conventions"]["zero_gain"] = "stops"
-        if "pooled" in self.on:
-            answer["settings"]["replace"] = not self.row_fraction
         if "zero-is-negative" in self.on:
             answer["settings"]["at_zero"] = 0
         if "states-its-depth" in self.on:

@@ -48,6 +48,7 @@ MUTANTS = [
     faulty("seed-plus-index", "BAG-draws", "forest seeds"),
     faulty("secretly-pooled", "QNT-average", "quantile-forest continuous"),
     faulty("loses-a-member", "QNT-average", "quantile-forest large-leaves"),
+    faulty("loses-a-member", "QNT-membership", "quantile-forest large-leaves", "pooled"),
     # Histograms
     faulty("never-subtracts", "HIST-cuts", "booster histograms"),
     faulty("never-subtracts", "CART-best-cut", "forest continuous", max_bins=255),
@@ -110,7 +111,8 @@ VARIANTS = [
     correct("thresholds at the lower value", "forest-model-honest", "lower", "counts-copies"),
     correct(
         "255 bins in float32",
-        "quantile-forest-model-[ct]o*",
+        "quantile-forest-model-h*",
+        "pooled",
         "float32-features",
         "float32-sums",
         "uncentred",

@@ -178,6 +178,9 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
     edges = _bin_edges(given["bin_edges"], X.shape[1]) if "bin_edges" in given else None
     if edges is not None:
         profile = replace(profile, threshold="bin_edge")
+    allowed = _allowed(tables.get("features_drawn"), _records(given), model)
+    if isinstance(allowed, list):  # each node's draw is known, whatever its size
+        settings = replace(settings, max_features=None)
     binned = profile.threshold == "bin_edge"
     if (settings.max_bins or settings.exact_bins) and not binned:
         raise ValueError("settings.max_bins and settings.exact_bins need bin_edges")
@@ -192,7 +195,7 @@ def parse_bundle(document: Any, profiles: Mapping[str, Profile]) -> Bundle:
         start_given=read.flag(given.get("start_given", False), "start_given"),
         bags=tables.get("bags"),
         leaf_bags=tables.get("leaf_bags"),
-        allowed=_allowed(tables.get("features_drawn"), _records(given), model),
+        allowed=allowed,
         bin_edges=edges,
         members=_members(_records(given), trees, y),
         not_checked=reasons(
@@ -333,7 +336,7 @@ def _categories(record: dict[str, Any], name: str, by_category: Flags) -> dict[i
         raise ValueError(f"{name} has {len(sets)} entries, but needs {len(by_category)}")
     listed = {node: np.empty(0, np.intp) for node in np.flatnonzero(by_category).tolist()}
     for node, codes in enumerate(sets):
-        if codes not in (None, [], {}):
+        if read.single(codes) not in (*read.MISSING, [], {}):
             place = f"{name}[{node}]"
             if node not in listed:
                 raise ValueError(f"{place} is given, but its feature is not in categorical")
