@@ -1,20 +1,21 @@
 """Checks of spec/bagging.md."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.for_each import for_each
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.growers import (
+    INVALID,
     TREE_CLAUSES,
     TWO_ROWS,
     Grower,
     assert_agrees,
     exact_tree,
     growth_checks,
-    invalid_arguments,
     settings,
 )
 from qrf_conformance.checks.shared.readers import reading_checks
@@ -25,7 +26,6 @@ from qrf_conformance.checks.shared.sampling import (
 )
 from qrf_conformance.core.arrays import Flags, Floats
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import Model
 from qrf_conformance.core.trees import Tree, tree_predictions
@@ -38,6 +38,7 @@ from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import forests, samples
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 Forest = tuple[list[Tree], Sample, Floats]
 LONG = 250  # rows from which one tree is enough
 
@@ -69,49 +70,44 @@ def _first_tree(trees: list[Tree], X: Floats) -> Floats:
 
 
 FOREST_CLAUSES = [*TREE_CLAUSES, "BAG-growth"]
-CHECKS = [
-    *counting_checks("bag_size", "BAG-size", too_many=[]),
-    *growth_checks(Grower("grow_forest", FOREST_CLAUSES, _grow_forest, _first_tree, exact_tree)),
-    *growth_checks(Grower("random_forest", [*FOREST_CLAUSES, "BAG-size"], _random_forest)),
-    *sampling_checks("grow_forest", lambda sample, n: {"bags": np.ones((n, len(sample.y)))}),
-    *sampling_checks(
-        "random_forest", lambda sample, n: {"n_estimators": n, "max_samples": 4 * len(sample.y)}
-    ),
-    *reading_checks("forest_mean", ["BAG-mean"], lambda port, t, X, _: port.forest_mean(t, X)),
-    *reading_checks("out_of_bag_mean", ["BAG-out-of-bag-mean"], _out_of_bag),
-    invalid_arguments(
-        "bag_counts", {"draws": [[0, 1]], "n_rows": 2}, draws=[[[0, 2]], [[-1, 0]]], n_rows=[0]
-    ),
-    invalid_arguments(
-        "grow_forest",
-        {**TWO_ROWS, "bags": [[1, 0]]},
-        bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1, 1]], [[1, 1], [0, 0]]],
-        sample_weight=[[0, 1]],
-    ),
-    invalid_arguments(
-        "random_forest", TWO_ROWS, n_estimators=[0, -1], max_samples=[0, -1, 0.0, 1.5, np.nan]
-    ),
-    invalid_arguments("forest_mean", {"X": [[0]]}, trees=[[]]),
-    invalid_arguments(
-        "out_of_bag_mean", {"trees": [LEAF], "X": [[0]]}, bags=[[[-1]], [[0, 0]], [[0], [0]]]
-    ),
-    invalid_arguments(
-        "forest_variance",
-        {"variance": 1, "correlation": 0.5, "n_trees": 2},
-        variance=[-1, np.nan, np.inf],
-        correlation=[-0.1, 1.1, np.nan],
-        n_trees=[0, -1, 2.5, np.nan, -np.inf],
-    ),
-]
+counting_checks(checks, "bag_size", "BAG-size", too_many=[])
+growth_checks(checks, Grower("grow_forest", FOREST_CLAUSES, _grow_forest, _first_tree, exact_tree))
+growth_checks(checks, Grower("random_forest", [*FOREST_CLAUSES, "BAG-size"], _random_forest))
+sampling_checks(checks, "grow_forest", lambda sample, n: {"bags": np.ones((n, len(sample.y)))})
+sampling_checks(
+    checks, "random_forest", lambda sample, n: {"n_estimators": n, "max_samples": 4 * len(sample.y)}
+)
+reading_checks(checks, "forest_mean", "BAG-mean", lambda port, t, X, _: port.forest_mean(t, X))
+reading_checks(checks, "out_of_bag_mean", "BAG-out-of-bag-mean", _out_of_bag)
+
+invalid = partial(checks.refusals, id=INVALID)
+invalid("bag_counts", {"draws": [[0, 1]], "n_rows": 2}, draws=[[[0, 2]], [[-1, 0]]], n_rows=[0])
+invalid(
+    "grow_forest",
+    {**TWO_ROWS, "bags": [[1, 0]]},
+    bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1, 1]], [[1, 1], [0, 0]]],
+    sample_weight=[[0, 1]],
+)
+invalid("random_forest", TWO_ROWS, n_estimators=[0, -1], max_samples=[0, -1, 0.0, 1.5, np.nan])
+ONE_LEAF = {"trees": [LEAF], "X": [[0]], "bags": [[0]]}
+invalid("forest_mean", ONE_LEAF, trees=[[]])
+invalid("out_of_bag_mean", ONE_LEAF, bags=[[[-1]], [[0, 0]], [[0], [0]]])
+invalid(
+    "forest_variance",
+    {"variance": 1, "correlation": 0.5, "n_trees": 2},
+    variance=[-1, np.nan, np.inf],
+    correlation=[-0.1, 1.1, np.nan],
+    n_trees=[0, -1, 2.5, np.nan, -np.inf],
+)
 
 
-@check("bag-size-beyond-rows", clauses=["BAG-size"], operations=["bag_size"])
+@checks.add("bag-size-beyond-rows", "bag_size", "BAG-size")
 def size_beyond_rows(port: JudgedPort, rng: Generator) -> None:
     for n_rows, max_samples in ((7, None), (70_001, None), (3, 4), (3, 70_001)):
         port.bag_size(n_rows, max_samples)
 
 
-@check("bag-counts-sizes", clauses=["BAG-counts"], operations=["bag_counts"])
+@checks.add("bag-counts-sizes", "bag_counts", "BAG-counts")
 def counts_sizes(port: JudgedPort, rng: Generator) -> None:
     """Past 2⁸ and 2¹⁶ copies of a row and rows; the first and last rows drawn, or neither."""
     for n_trees, size, n_rows in (
@@ -120,12 +116,11 @@ def counts_sizes(port: JudgedPort, rng: Generator) -> None:
     ):
         draws = rng.integers(n_rows, size=(n_trees, size))
         draws[0, 0], draws[-1, -1] = 0, n_rows - 1
-        port.calls.clear()
         port.bag_counts(draws, n_rows)
         port.bag_counts(draws[:, :9] + 1, n_rows + 2)
 
 
-@check("grow-forest-bags", clauses=["BAG-growth", *TREE_CLAUSES], operations=["grow_forest"])
+@checks.add("grow-forest-bags", "grow_forest", ["BAG-growth", *TREE_CLAUSES])
 def forest_bags(port: JudgedPort, rng: Generator) -> None:
     """Counts act as weights, but not as rows: large counts, lone rows, and many trees."""
     sample = sets.ordinary(rng, 23, 2)
@@ -139,31 +134,29 @@ def forest_bags(port: JudgedPort, rng: Generator) -> None:
         (5 * np.eye(23)[:2], {}),
         (rng.multinomial(23, np.full(23, 1 / 23), 261), {"max_depth": 1}),
     ):
-        port.calls.clear()
         with under("BAG-growth"):
             port.grow_forest(sample.X, sample.y, bags, **given)
 
 
-@for_each(["grow_forest", "random_forest"], "many-and-long", clauses=FOREST_CLAUSES)
+@checks.for_each("{}-many-and-long", ["grow_forest", "random_forest"], FOREST_CLAUSES)
 def many_and_long(port: JudgedPort, operation: str, rng: Generator) -> None:
     """Trees times rows pass 2¹⁸ and 2²⁰, where a port may grow them in batches."""
     X, y, *_ = sets.ordinary(rng, 4099, 1)
     for n_trees, share in ((67, 0.25), (263, 0.02)):
-        port.calls.clear()
         if operation == "random_forest":
             port.random_forest(X, y, n_estimators=n_trees, max_samples=share, max_depth=1)
         else:
             port.grow_forest(X, y, rng.poisson(share, (n_trees, 4099)), max_depth=1)
 
 
-@check("grow-forest-deep", clauses=TREE_CLAUSES, operations=["grow_forest"])
+@checks.add("grow-forest-deep", "grow_forest", TREE_CLAUSES)
 def forest_deep(port: JudgedPort, rng: Generator) -> None:
     for sample in (sets.chain(5)._replace(max_depth=0), sets.chain(270)):
         bags = np.ones((1, len(sample.y)))
         port.grow_forest(sample.X, sample.y, bags, max_depth=sample.max_depth)
 
 
-@check("random-forest-deep", clauses=TREE_CLAUSES, operations=["random_forest"])
+@checks.add("random-forest-deep", "random_forest", TREE_CLAUSES)
 def random_deep(port: JudgedPort, rng: Generator) -> None:
     """Bags so large that their counts are nearly even, and pass 2⁸."""
     for sample in (sets.chain(5)._replace(max_depth=0), sets.chain(150)):
@@ -171,10 +164,10 @@ def random_deep(port: JudgedPort, rng: Generator) -> None:
         port.random_forest(sample.X, sample.y, n_estimators=1, **given)
 
 
-@check(
+@checks.add(
     "random-forest-own-bags",
-    clauses=["BAG-growth", *TREE_CLAUSES],
-    operations=["random_forest"],
+    "random_forest",
+    ["BAG-growth", *TREE_CLAUSES],
     given=samples(),
     examples=10,
 )
@@ -187,11 +180,7 @@ def own_bags(port: JudgedPort, sample: Sample) -> None:
             assert_agrees(port, fitted[drawn], expected[drawn], "the fitted value", "BAG-growth")
 
 
-@check(
-    "random-forest-draws",
-    clauses=["BAG-draws", "BAG-size", "BAG-counts"],
-    operations=["random_forest"],
-)
+@checks.add("random-forest-draws", "random_forest", ["BAG-draws", "BAG-size", "BAG-counts"])
 def draws(port: JudgedPort, rng: Generator) -> None:
     uneven = np.resize([0, 0.1, 1, 9], 40)
     for n_rows, given in (
@@ -205,13 +194,12 @@ def draws(port: JudgedPort, rng: Generator) -> None:
         (3, {"n_estimators": 2, "max_samples": 210_000}),
         (70_001, {"n_estimators": 2}),
     ):
-        port.calls.clear()
         zeros = np.zeros(n_rows)
         answer = port.random_forest(zeros[:, None], zeros, seed=rng.integers(2**31), **given)
         assert_uniform_draws(answer.bags, uneven if "sample_weight" in given else None)
 
 
-@check("random-forest-seeded-bags", clauses=["BAG-draws"], operations=["random_forest"])
+@checks.add("random-forest-seeded-bags", "random_forest", "BAG-draws")
 def seeded_bags(port: JudgedPort, rng: Generator) -> None:
     """Two bags of 200 draws agree with probability far below 1e-9."""
     zeros = np.zeros(200)
@@ -220,7 +208,7 @@ def seeded_bags(port: JudgedPort, rng: Generator) -> None:
         raise Fault("BAG-draws", "seeds 0 and 1 give the same bags")
 
 
-@check("random-forest-own-bag-streams", clauses=["BAG-draws"], operations=["random_forest"])
+@checks.add("random-forest-own-bag-streams", "random_forest", "BAG-draws")
 def own_bag_streams(port: JudgedPort, rng: Generator) -> None:
     zeros = np.zeros(257)
 
@@ -232,13 +220,7 @@ def own_bag_streams(port: JudgedPort, rng: Generator) -> None:
     assert_own_streams(drawn, "BAG-draws", "rows drawn")
 
 
-@check(
-    "forest-mean-exact",
-    clauses=["BAG-mean"],
-    operations=["forest_mean"],
-    given=forests(),
-    examples=15,
-)
+@checks.add("forest-mean-exact", "forest_mean", "BAG-mean", given=forests(), examples=15)
 def mean_exact(port: JudgedPort, case: Forest) -> None:
     trees, sample, _ = case
     means = [exact.mean_of([tree._asdict() for tree in trees], x) for x in sample.X.tolist()]
@@ -246,12 +228,8 @@ def mean_exact(port: JudgedPort, case: Forest) -> None:
     assert_agrees(port, answer, np.array(means, dtype=np.float64), "the mean", "BAG-mean")
 
 
-@check(
-    "out-of-bag-mean-exact",
-    clauses=["BAG-out-of-bag-mean"],
-    operations=["out_of_bag_mean"],
-    given=forests(),
-    examples=15,
+@checks.add(
+    "out-of-bag-mean-exact", "out_of_bag_mean", "BAG-out-of-bag-mean", given=forests(), examples=15
 )
 def out_of_bag_exact(port: JudgedPort, case: Forest) -> None:
     trees, sample, bags = case
@@ -265,7 +243,7 @@ def out_of_bag_exact(port: JudgedPort, case: Forest) -> None:
     )
 
 
-@check("out-of-bag-mean-counts", clauses=["BAG-out-of-bag-mean"], operations=["out_of_bag_mean"])
+@checks.add("out-of-bag-mean-counts", "out_of_bag_mean", "BAG-out-of-bag-mean")
 def out_of_bag_counts(port: JudgedPort, rng: Generator) -> None:
     """Counts that wrap to 0 in a small integer; rows that all, one or none of 261 trees drew."""
     trees, X = [shapes.boxes(rng, 1, 1) for _ in range(261)], shapes.points(rng, 9, 1)
@@ -275,10 +253,10 @@ def out_of_bag_counts(port: JudgedPort, rng: Generator) -> None:
     port.out_of_bag_mean(trees, X, bags)
 
 
-@check(
+@checks.add(
     "forest-variance-exact",
-    clauses=["BAG-variance"],
-    operations=["forest_variance"],
+    "forest_variance",
+    "BAG-variance",
     given=st.tuples(
         st.sampled_from([1.0, 0.0, 2.5, 2.0**-60, 2.0**60]),
         st.sampled_from([0.25, 0.0, 1.0, 2.0**-20, 0.875]),

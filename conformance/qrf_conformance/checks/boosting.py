@@ -6,18 +6,18 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.growers import (
+    INVALID,
     TWO_ROWS,
     Grower,
     assert_agrees,
     exact_rows,
     growth_checks,
-    invalid_arguments,
     settings,
 )
 from qrf_conformance.checks.shared.readers import reading_checks
 from qrf_conformance.core.arrays import Floats
-from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import Model
 from qrf_conformance.core.trees import Booster, Tree
@@ -29,6 +29,7 @@ from qrf_conformance.strategies.trees import forests, samples
 from qrf_conformance.transport.judged import JudgedPort
 from qrf_conformance.vectors.figures import mse
 
+checks = Checks()
 ROUNDS, RATE = 2, 0.5
 CLAUSES = [
     *("BST-residuals", "BST-start", "BST-leaf-value", "BST-gain", "CART-best-cut"),
@@ -66,27 +67,29 @@ def _final(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
     port.predict_booster(Booster(-2.7 * unit, trees), X)
 
 
-INVALID_BOOSTERS = [(np.nan, [LEAF]), (np.inf, [LEAF]), (0, [])]
-CHECKS = [
-    *growth_checks(Grower("boost", CLAUSES, _boost, _fitted, _exactly)),
-    *reading_checks("staged_predict", ["BST-staged"], _staged),
-    *reading_checks("predict_booster", ["BST-staged"], _final),
-    invalid_arguments(
-        "boost",
-        TWO_ROWS,
-        n_estimators=[0, -1],
-        learning_rate=[0, -0.1, np.nan, np.inf],
-        l2_regularization=[-1, np.nan, np.inf],
-    ),
-    invalid_arguments("staged_predict", {"X": [[0]]}, booster=INVALID_BOOSTERS),
-    invalid_arguments("predict_booster", {"X": [[0]]}, booster=INVALID_BOOSTERS),
-]
+growth_checks(checks, Grower("boost", CLAUSES, _boost, _fitted, _exactly))
+reading_checks(checks, "staged_predict", "BST-staged", _staged)
+reading_checks(checks, "predict_booster", "BST-staged", _final)
+checks.refusals(
+    "boost",
+    TWO_ROWS,
+    id=INVALID,
+    n_estimators=[0, -1],
+    learning_rate=[0, -0.1, np.nan, np.inf],
+    l2_regularization=[-1, np.nan, np.inf],
+)
+checks.refusals(
+    ["staged_predict", "predict_booster"],
+    {"booster": (0, [LEAF]), "X": [[0]]},
+    id=INVALID,
+    booster=[(np.nan, [LEAF]), (np.inf, [LEAF]), (0, [])],
+)
 
 
-@check(
+@checks.add(
     "boost-loss-never-rises",
-    clauses=CLAUSES,
-    operations=["boost"],
+    "boost",
+    CLAUSES,
     given=st.tuples(samples(), st.sampled_from([1.0, 0.5, 0.125, 0.875])),
     examples=15,
 )
@@ -97,7 +100,7 @@ def loss_never_rises(port: JudgedPort, case: tuple[Sample, float]) -> None:
         raise Fault("BST-residuals", "the training loss rose in some round", actual=losses)
 
 
-@check("boost-rounds", clauses=CLAUSES, operations=["boost"])
+@checks.add("boost-rounds", "boost", CLAUSES)
 def rounds(port: JudgedPort, rng: Generator) -> None:
     """The defaults; more than 2⁸ rounds; rounds with nothing left to fit; any rate and depth."""
     sample = sets.ordinary(rng, 29, 2)
@@ -114,17 +117,15 @@ def rounds(port: JudgedPort, rng: Generator) -> None:
         (sets.chain(270), 1, 0.5),
         (sets.ordinary(rng, 1031, 5)._replace(max_depth=7, min_samples_leaf=2), 3, 0.3),
     ):
-        port.calls.clear()
         _boost(port, each, count, rate)
 
 
-@check("boost-penalty", clauses=["BST-gain", *CLAUSES], operations=["boost"])
+@checks.add("boost-penalty", "boost", ["BST-gain", *CLAUSES])
 def penalty(port: JudgedPort, rng: Generator) -> None:
     """Deep nodes have residuals of one sign, where λ moves the best cut or makes it lose."""
     for l2 in (2.0**-10, 0.3, 1.0, 5.0, 60.0, 1e4):
         sample = sets.ordinary(rng, 47)._replace(max_depth=5, l2_regularization=l2)
         for weights in (None, rng.uniform(0.1, 6, 47)):
-            port.calls.clear()
             _boost(port, sample._replace(sample_weight=weights), 3, 0.75)
 
 
@@ -133,26 +134,14 @@ def _exact_stages(trees: list[Tree], X: Floats) -> Floats:
     return np.asarray(np.array(steps).cumsum(axis=0) + 3, dtype=np.float64)
 
 
-@check(
-    "staged-predict-exact",
-    clauses=["BST-staged"],
-    operations=["staged_predict"],
-    given=forests(),
-    examples=15,
-)
+@checks.add("staged-predict-exact", "staged_predict", "BST-staged", given=forests(), examples=15)
 def staged_exact(port: JudgedPort, case: tuple[list[Tree], Sample, Floats]) -> None:
     trees, (X, *_), _ = case
     answer = port.staged_predict(Booster(3, trees), X)
     assert_agrees(port, answer.T, _exact_stages(trees, X).T, "a stage", "BST-staged")
 
 
-@check(
-    "predict-booster-exact",
-    clauses=["BST-staged"],
-    operations=["predict_booster"],
-    given=forests(),
-    examples=15,
-)
+@checks.add("predict-booster-exact", "predict_booster", "BST-staged", given=forests(), examples=15)
 def final_exact(port: JudgedPort, case: tuple[list[Tree], Sample, Floats]) -> None:
     trees, (X, *_), _ = case
     answer = port.predict_booster(Booster(3, trees), X)

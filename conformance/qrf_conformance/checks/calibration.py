@@ -7,24 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.forecasts import (
-    SCALES,
-    assert_equal,
-    decimals,
-    fractions,
-    refusals,
-)
+from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.forecasts import SCALES, assert_equal, decimals, fractions
 from qrf_conformance.core.assertions import assert_near, numbers_of
-from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import calibration as exact
 from qrf_conformance.strategies.forecasts import calibration_sets
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 _MAP = ["CAL-inverse-map", "CAL-rank", "CAL-shift"]
 
 
-@check("calibration-exact", clauses=_MAP, operations=["calibration_map"], given=calibration_sets())
+@checks.add("calibration-exact", "calibration_map", _MAP, given=calibration_sets())
 def calibration_exact(port: JudgedPort, case: Any) -> None:
     y, predicted, grid, wanted = case
     answer, table = port.calibration_map(*case), (fractions(y), fractions(predicted))
@@ -34,7 +29,7 @@ def calibration_exact(port: JudgedPort, case: Any) -> None:
         assert_equal(port, answer.shifts[index], shift, "the shift", "CAL-shift")
 
 
-@check("calibration-large", clauses=_MAP, operations=["calibration_map"])
+@checks.add("calibration-large", "calibration_map", _MAP)
 def calibration_large(port: JudgedPort, rng: Generator) -> None:
     for n_rows, n_levels in ((67, 259), (1031, 21), (33_001, 2)):
         predicted, grid = np.sort(decimals(rng, n_rows, n_levels)), np.linspace(0, 1, n_levels)
@@ -43,25 +38,15 @@ def calibration_large(port: JudgedPort, rng: Generator) -> None:
         )
 
 
-@check(
-    "calibration-steps",
-    clauses=["NUM-steps", "CAL-rank"],
-    operations=["calibration_map"],
-    level="strict",
-    needs=["float64"],
+@checks.add(
+    "calibration-steps", "calibration_map", ["NUM-steps", "CAL-rank"], "strict", needs=["float64"]
 )
 def calibration_steps(port: JudgedPort, rng: Generator) -> None:
     with under("NUM-steps"):
         port.calibration_map(rng.permutation(99), np.zeros((99, 1)), [0.5], np.arange(1, 100) / 100)
 
 
-@check(
-    "calibration-scale",
-    clauses=["NUM-scale"],
-    operations=["calibration_map"],
-    level="strict",
-    needs=["float64"],
-)
+@checks.add("calibration-scale", "calibration_map", "NUM-scale", "strict", needs=["float64"])
 def calibration_scale(port: JudgedPort, rng: Generator) -> None:
     y, predicted = 3 * decimals(rng, 15), np.sort(decimals(rng, 15, 3))
     with under("NUM-scale"):
@@ -69,7 +54,7 @@ def calibration_scale(port: JudgedPort, rng: Generator) -> None:
             port.calibration_map(y * scale, predicted * scale, [0, 0.5, 1], np.arange(1, 8) / 8)
 
 
-@check("calibration-covers", clauses=["CAL-coverage"], operations=["calibration_map"])
+@checks.add("calibration-covers", "calibration_map", "CAL-coverage")
 def calibration_covers(port: JudgedPort, rng: Generator) -> None:
     """A model of half the true spread is calibrated on evenly spaced quantiles of the truth."""
     truth, model = NormalDist(), NormalDist(0.2, 0.5)
@@ -89,14 +74,11 @@ def calibration_covers(port: JudgedPort, rng: Generator) -> None:
     assert_near(covered, wanted, play, "the true coverage", "CAL-coverage", "level")
 
 
-_Y, _PREDICTED = [1, 2, 3], [[0, 4]] * 3
-CALIBRATION_REFUSALS = refusals(
+checks.refusals(
     "calibration_map",
-    (_Y, _PREDICTED, [0, 1], [0]),
-    (_Y, _PREDICTED, [0, 1], [1]),
-    (_Y, _PREDICTED, [1, 0], [0.5]),
-    (_Y, _PREDICTED, [0.5, 0.5], [0.5]),
-    (_Y, _PREDICTED, [0.5], [0.5]),
-    (_Y, [[4, 0]] * 3, [0, 1], [0.5]),
-    ([nan] * 3, _PREDICTED, [0, 1], [0.5]),
+    {"y": [1, 2, 3], "predicted": [[0, 4]] * 3, "grid": [0, 1], "quantiles": [0.5]},
+    y=[[nan] * 3],
+    predicted=[[[4, 0]] * 3],
+    grid=[[1, 0], [0.5, 0.5], [0.5]],
+    quantiles=[[0], [1]],
 )

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.growers import (
     CUT_CLAUSES,
+    INVALID,
     TREE_CLAUSES,
     TWO_ROWS,
     Grower,
@@ -14,7 +16,6 @@ from qrf_conformance.checks.shared.growers import (
     exact_rows,
     exact_tree,
     growth_checks,
-    invalid_arguments,
     is_double,
     settings,
 )
@@ -22,8 +23,8 @@ from qrf_conformance.checks.shared.readers import reading_checks
 from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.check import check
-from qrf_conformance.core.trees import Tree, tree_predictions
+from qrf_conformance.core.models import Model
+from qrf_conformance.core.trees import Tree
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
 from qrf_conformance.strategies import training_sets as sets
@@ -32,6 +33,7 @@ from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import forests, samples
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 Forest = tuple[list[Tree], Sample, Floats]
 GAIN_CLAUSES = ["CART-gain", *CUT_CLAUSES[1:]]
 
@@ -79,101 +81,87 @@ def _importance(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> 
     port.impurity_importance(trees, X, y * unit)
 
 
-GROWERS = (
-    Grower("cut_gains", GAIN_CLAUSES, _cut_gains),
-    Grower("best_split", [*CUT_CLAUSES, "CART-gain"], _best_split, _split_fitted, _split_exactly),
-    Grower(
-        "grow_tree", TREE_CLAUSES, _grow_tree, lambda t, X: tree_predictions([t], X)[0], exact_tree
-    ),
+def _tree_fitted(tree: Tree, X: Floats) -> Floats:
+    return Model("tree", tree)(X)
+
+
+SPLIT_CLAUSES = [*CUT_CLAUSES, "CART-gain"]
+growth_checks(checks, Grower("cut_gains", GAIN_CLAUSES, _cut_gains))
+growth_checks(
+    checks, Grower("best_split", SPLIT_CLAUSES, _best_split, _split_fitted, _split_exactly)
 )
-CHECKS = [
-    *(each for grower in GROWERS for each in growth_checks(grower)),
-    *sampling_checks("grow_tree"),
-    *counting_checks("feature_count", "CART-feature-sampling", too_many=[(3, 4)]),
-    *reading_checks("apply_tree", ["CART-routing"], _apply),
-    *reading_checks("predict_tree", ["CART-prediction"], _predict),
-    *reading_checks("impurity_importance", ["CART-importance"], _importance),
-    invalid_arguments(
-        "impurity_importance",
-        {"trees": [LEAF], **TWO_ROWS},
-        trees=[[]],
-        y=[[0], [0, np.nan]],
-        sample_weight=[[0, 0], [1, -1], [1]],
-        bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1], [1, 1]]],
-    ),
-]
+growth_checks(checks, Grower("grow_tree", TREE_CLAUSES, _grow_tree, _tree_fitted, exact_tree))
+sampling_checks(checks, "grow_tree")
+counting_checks(checks, "feature_count", "CART-feature-sampling", too_many=[4])
+reading_checks(checks, "apply_tree", "CART-routing", _apply)
+reading_checks(checks, "predict_tree", "CART-prediction", _predict)
+reading_checks(checks, "impurity_importance", "CART-importance", _importance)
+checks.refusals(
+    "impurity_importance",
+    {"trees": [LEAF], **TWO_ROWS},
+    id=INVALID,
+    trees=[[]],
+    y=[[0], [0, np.nan]],
+    sample_weight=[[0, 0], [1, -1], [1]],
+    bags=[[[0, 0]], [[2, -1]], [[1]], [[1, 1], [1, 1]]],
+)
 
 
-@check("gain-is-drop-in-sse", clauses=GAIN_CLAUSES, operations=["cut_gains"], given=samples(9, 1))
+@checks.add("gain-is-drop-in-sse", "cut_gains", GAIN_CLAUSES, given=samples(9, 1))
 def gain_is_drop_in_sse(port: JudgedPort, sample: Sample) -> None:
     """The judge has compared each gain with the closed form; here it meets the definition."""
     drops = [float(cut.gain) for cut in exact.cuts(exact_rows(sample), sample.min_samples_leaf)]
     assert_agrees(port, _cut_gains(port, sample).gain, np.array(drops), "the gain", "CART-gain")
 
 
-@check("best-split-anywhere", clauses=CUT_CLAUSES, operations=["best_split"])
+@checks.add("best-split-anywhere", "best_split", CUT_CLAUSES)
 def best_split_anywhere(port: JudgedPort, rng: Generator) -> None:
     """Each position and feature wins in turn, as do the rows beside each power of two."""
     places = [(35, position) for position in range(1, 35)]
     places += [(2**power + 9, 2**power + side) for power in range(6, 13) for side in (-1, 0, 1)]
     for n_rows, position in places:
         sample = sets.step(sets.noise(rng, n_rows, 9), slice(position, None), position % 9, 64)
-        port.calls.clear()
         _best_split(port, sample)
 
 
-@check("grow-tree-depth-limits", clauses=["CART-stopping"], operations=["grow_tree"])
+@checks.add("grow-tree-depth-limits", "grow_tree", "CART-stopping")
 def depth_limits(port: JudgedPort, rng: Generator) -> None:
     for depth in (0, 1, 5, 33, 260, None):
-        port.calls.clear()
         _grow_tree(port, sets.chain(min(300, 9 + (depth or 300)))._replace(max_depth=depth))
     _grow_tree(port, sets.chain(5)._replace(max_depth=0))
 
 
-@check("grow-tree-many-nodes", clauses=TREE_CLAUSES, operations=["grow_tree"])
+@checks.add("grow-tree-many-nodes", "grow_tree", TREE_CLAUSES)
 def many_nodes(port: JudgedPort, rng: Generator) -> None:
     """Full trees of thousands of nodes, and of more than 2¹⁶."""
     _grow_tree(port, sets.ordinary(rng, 2053, 5)._replace(max_depth=None))
     x = rng.permutation(33_001) - 16_500.0
-    port.calls.clear()
     port.grow_tree(x[:, None], x)
 
 
-@check("grow-tree-very-deep", clauses=["CART-stopping"], operations=["grow_tree"], level="strict")
+@checks.add("grow-tree-very-deep", "grow_tree", "CART-stopping", "strict")
 def very_deep(port: JudgedPort, rng: Generator) -> None:
     _grow_tree(port, sets.chain(1100))
 
 
-@check(
-    "apply-tree-exact",
-    clauses=["CART-routing"],
-    operations=["apply_tree"],
-    given=forests(1),
-    examples=20,
-)
+@checks.add("apply-tree-exact", "apply_tree", "CART-routing", given=forests(1), examples=20)
 def apply_exact(port: JudgedPort, case: Forest) -> None:
     (tree,), sample, _ = case
     leaves = np.array([exact.path(tree._asdict(), x)[-1] for x in sample.X.tolist()])
     assert_agrees(port, port.apply_tree(tree, sample.X), leaves, "the leaf", "CART-routing")
 
 
-@check(
-    "predict-tree-exact",
-    clauses=["CART-prediction"],
-    operations=["predict_tree"],
-    given=forests(1),
-    examples=20,
-)
+@checks.add("predict-tree-exact", "predict_tree", "CART-prediction", given=forests(1), examples=20)
 def predict_exact(port: JudgedPort, case: Forest) -> None:
     (tree,), sample, _ = case
     values = np.array([float(exact.predict(tree._asdict(), x)) for x in sample.X.tolist()])
     assert_agrees(port, port.predict_tree(tree, sample.X), values, "the value", "CART-prediction")
 
 
-@check(
+@checks.add(
     "impurity-importance-exact",
-    clauses=["CART-importance"],
-    operations=["impurity_importance"],
+    "impurity_importance",
+    "CART-importance",
     given=forests(),
     examples=20,
 )
@@ -188,10 +176,8 @@ def importance_exact(port: JudgedPort, case: Forest) -> None:
         assert_near(answer, shares, 1e-9, "the importance", "CART-importance", "feature")
 
 
-@check(
-    "impurity-importance-weights",
-    clauses=["CART-importance", "CART-sample-weight"],
-    operations=["impurity_importance"],
+@checks.add(
+    "impurity-importance-weights", "impurity_importance", ["CART-importance", "CART-sample-weight"]
 )
 def importance_weights(port: JudgedPort, rng: Generator) -> None:
     """Bags and weights, alone and together. No tree reads the last feature."""
@@ -203,19 +189,14 @@ def importance_weights(port: JudgedPort, rng: Generator) -> None:
         y = (X - 512) @ rng.normal(size=4) / 256
         bags, weights = rng.integers(0, most, (3, n_rows)), rng.choice([0, 0.3, 1, 40], n_rows)
         bags[:, 0] = weights[0] = 1
-        port.calls.clear()
         port.impurity_importance(trees, X, y, bags=bags)
         with under("CART-sample-weight"):
             port.impurity_importance(trees, X, y, sample_weight=weights * 2.0**-30)
             port.impurity_importance(trees, X, y, bags=bags, sample_weight=weights)
 
 
-@check(
-    "impurity-importance-offset",
-    clauses=["NUM-scale"],
-    operations=["impurity_importance"],
-    level="strict",
-    needs=["float64"],
+@checks.add(
+    "impurity-importance-offset", "impurity_importance", "NUM-scale", "strict", needs=["float64"]
 )
 def importance_offset(port: JudgedPort, rng: Generator) -> None:
     trees, X = [shapes.boxes(rng, 4, 3)], shapes.points(rng, 50, 3)
@@ -227,11 +208,7 @@ def importance_offset(port: JudgedPort, rng: Generator) -> None:
             port.impurity_importance(trees, X, X.sum(axis=1), sample_weight=np.full(50, weight))
 
 
-@check(
-    "impurity-importance-nothing-gained",
-    clauses=["CART-importance"],
-    operations=["impurity_importance"],
-)
+@checks.add("impurity-importance-nothing-gained", "impurity_importance", "CART-importance")
 def nothing_gained(port: JudgedPort, rng: Generator) -> None:
     """With equal targets the shares are 0 / 0, for which the specification says 0."""
     trees, X = [shapes.boxes(rng, 3, 2)], shapes.points(rng, 16, 2)

@@ -7,16 +7,9 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.forecasts import (
-    SCALES,
-    SIZES,
-    assert_equal,
-    decimals,
-    fractions,
-    refusals,
-)
+from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.forecasts import SCALES, SIZES, assert_equal, decimals, fractions
 from qrf_conformance.core.arrays import Indices
-from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import polynomial
 from qrf_conformance.exact import dates as exact
@@ -24,12 +17,11 @@ from qrf_conformance.strategies.dates import Calendar, calendars, importance_tab
 from qrf_conformance.strategies.forecasts import WITH_GAPS, tables
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 _OUTER, _INNER = ["DAT-folds", "DAT-label-clock"], ["DAT-inner-folds", "DAT-label-clock"]
 
 
-@check(
-    "folds-exact", clauses=_OUTER, operations=["walk_forward_folds"], given=calendars(), examples=30
-)
+@checks.add("folds-exact", "walk_forward_folds", _OUTER, given=calendars(), examples=30)
 def folds_exact(port: JudgedPort, case: Calendar) -> None:
     folds = port.walk_forward_folds(case.dates, case.first, case.window, **case.clock)
     for train, test in folds:
@@ -40,13 +32,7 @@ def folds_exact(port: JudgedPort, case: Calendar) -> None:
             raise Fault("DAT-label-clock", "train is wrong", expected=right, actual=train)
 
 
-@check(
-    "inner-folds-windows",
-    clauses=_INNER,
-    operations=["inner_folds"],
-    given=calendars(),
-    examples=30,
-)
+@checks.add("inner-folds-windows", "inner_folds", _INNER, given=calendars(), examples=30)
 def inner_folds_windows(port: JudgedPort, case: Calendar) -> None:
     spare = len(np.unique(case.dates)) - case.first
     window = min(case.window, spare)
@@ -58,7 +44,7 @@ def _working_days(steps: Indices) -> Any:
     return np.busday_offset(np.datetime64("2023-11-01"), steps).astype(str)
 
 
-@check("folds-large", clauses=_OUTER, operations=["walk_forward_folds"])
+@checks.add("folds-large", "walk_forward_folds", _OUTER)
 def folds_large(port: JudgedPort, rng: Generator) -> None:
     port.walk_forward_folds(rng.integers(1260, size=SIZES[-1]), 1100, 100, horizon=5)
     steps = rng.integers(300, size=1031)
@@ -67,15 +53,15 @@ def folds_large(port: JudgedPort, rng: Generator) -> None:
     port.walk_forward_folds(_working_days(steps), 100, 21, available_at=arrivals)
 
 
-@check("inner-folds-large", clauses=_INNER, operations=["inner_folds"])
+@checks.add("inner-folds-large", "inner_folds", _INNER)
 def inner_folds_large(port: JudgedPort, rng: Generator) -> None:
     port.inner_folds(_working_days(rng.integers(504, size=4099)), 63, horizon=5)
 
 
-@check(
+@checks.add(
     "folds-admit-no-future",
-    clauses=["DAT-walk-forward"],
-    operations=["walk_forward_folds", "drop_missing", "inner_folds"],
+    ["walk_forward_folds", "drop_missing", "inner_folds"],
+    "DAT-walk-forward",
 )
 def folds_admit_no_future(port: JudgedPort, rng: Generator) -> None:
     """Whatever the three operations answer, no fit and no choice may see a label too early."""
@@ -103,10 +89,10 @@ def folds_admit_no_future(port: JudgedPort, rng: Generator) -> None:
             assert_known(rows_of(inner.train, past), rows_of(inner.test, past))
 
 
-@check(
+@checks.add(
     "missing-rows-dropped",
-    clauses=["DAT-missing"],
-    operations=["drop_missing"],
+    "drop_missing",
+    "DAT-missing",
     given=st.tuples(tables(6, 3, of=WITH_GAPS), st.permutations(range(6)), st.integers(0, 6)),
     examples=25,
 )
@@ -115,29 +101,23 @@ def missing_rows_dropped(port: JudgedPort, case: Any) -> None:
     port.drop_missing(table[:, :2], table[:, 2], rows[:cut], rows[cut:])
 
 
-@check("missing-rows-large", clauses=["DAT-missing"], operations=["drop_missing"])
+@checks.add("missing-rows-large", "drop_missing", "DAT-missing")
 def missing_rows_large(port: JudgedPort, rng: Generator) -> None:
     X, y = decimals(rng, 1031, 35, missing=0.02), decimals(rng, 1031, missing=0.1)
     port.drop_missing(X, y, np.arange(800), np.arange(810, 1031))
 
 
-@check(
-    "choice-lowest",
-    clauses=["DAT-choice"],
-    operations=["least_mean_error"],
-    given=staged_errors(),
-    examples=25,
-)
+@checks.add("choice-lowest", "least_mean_error", "DAT-choice", given=staged_errors(), examples=25)
 def choice_lowest(port: JudgedPort, errors: Any) -> None:
     least, _, _ = exact.least_mean_error(fractions(errors))
     assert_equal(port, port.least_mean_error(errors).error, least, "error", "DAT-choice")
 
 
-@check(
+@checks.add(
     "choice-first",
-    clauses=["DAT-choice"],
-    operations=["least_mean_error"],
-    level="strict",
+    "least_mean_error",
+    "DAT-choice",
+    "strict",
     needs=["float64"],
     given=staged_errors(),
     examples=25,
@@ -147,7 +127,7 @@ def choice_first(port: JudgedPort, errors: Any) -> None:
     assert_equal(port, port.least_mean_error(errors)[:2], first, "the choice", "DAT-choice")
 
 
-@check("choice-large", clauses=["DAT-choice"], operations=["least_mean_error"])
+@checks.add("choice-large", "least_mean_error", "DAT-choice")
 def choice_large(port: JudgedPort, rng: Generator) -> None:
     """Errors as small as those of daily returns, lowest after a long stretch of no progress."""
     errors = rng.uniform(2, 3, (6, 3, 300))
@@ -155,13 +135,7 @@ def choice_large(port: JudgedPort, rng: Generator) -> None:
     port.least_mean_error(errors * 1e-4)
 
 
-@check(
-    "choice-scale",
-    clauses=["NUM-scale"],
-    operations=["least_mean_error"],
-    level="strict",
-    needs=["float64"],
-)
+@checks.add("choice-scale", "least_mean_error", "NUM-scale", "strict", needs=["float64"])
 def choice_scale(port: JudgedPort, rng: Generator) -> None:
     with under("NUM-scale"):
         for scale in SCALES:
@@ -176,10 +150,10 @@ def _importance(port: JudgedPort, table: Any, dates: Indices, keys: Any, groups:
     port.importance_by_date(model, X, y, dates, groups=groups, permutations=permutations)
 
 
-@check(
+@checks.add(
     "importance-by-date-small",
-    clauses=["DAT-importance"],
-    operations=["importance_by_date"],
+    "importance_by_date",
+    "DAT-importance",
     given=st.tuples(tables(7, 4), tables(2, 7), st.sampled_from([None, [[2, 0], [0, 1]]])),
     examples=15,
 )
@@ -188,7 +162,7 @@ def importance_by_date_small(port: JudgedPort, case: Any) -> None:
     _importance(port, table, np.array([10, 9, 10, 9, 9, 10, 9]), keys, groups)
 
 
-@check("importance-by-date-large", clauses=["DAT-importance"], operations=["importance_by_date"])
+@checks.add("importance-by-date-large", "importance_by_date", "DAT-importance")
 def importance_by_date_large(port: JudgedPort, rng: Generator) -> None:
     table, dates = rng.integers(-8, 9, (1031, 4)) / 4, rng.integers(63, size=1031)
     table[:, 3] += table[:, 0]
@@ -196,31 +170,25 @@ def importance_by_date_large(port: JudgedPort, rng: Generator) -> None:
     _importance(port, table, dates, rng.random((3, 1031)), None)
 
 
-@check(
-    "top-k-order",
-    clauses=["DAT-top-k"],
-    operations=["top_k"],
-    given=importance_tables(),
-    examples=20,
-)
+@checks.add("top-k-order", "top_k", "DAT-top-k", given=importance_tables(), examples=20)
 def top_k_order(port: JudgedPort, case: Any) -> None:
     port.top_k(case[0][0], case[1])
 
 
-@check("top-k-large", clauses=["DAT-top-k"], operations=["top_k"])
+@checks.add("top-k-large", "top_k", "DAT-top-k")
 def top_k_large(port: JudgedPort, rng: Generator) -> None:
     port.top_k(decimals(rng, 1031) * 1e-9, 300)
 
 
-@check("top-k-large-ties", clauses=["DAT-top-k"], operations=["top_k"], level="strict")
+@checks.add("top-k-large-ties", "top_k", "DAT-top-k", "strict")
 def top_k_large_ties(port: JudgedPort, rng: Generator) -> None:
     port.top_k(rng.integers(3, size=259), 100)
 
 
-@check(
+@checks.add(
     "stability-small",
-    clauses=["DAT-rank-stability"],
-    operations=["rank_stability"],
+    "rank_stability",
+    "DAT-rank-stability",
     given=importance_tables(),
     examples=25,
 )
@@ -228,56 +196,46 @@ def stability_small(port: JudgedPort, case: Any) -> None:
     port.rank_stability(case[0], k=case[1])
 
 
-@check("stability-large", clauses=["DAT-rank-stability"], operations=["rank_stability"])
+@checks.add("stability-large", "rank_stability", "DAT-rank-stability")
 def stability_large(port: JudgedPort, rng: Generator) -> None:
     port.rank_stability(decimals(rng, 16, 46) + decimals(rng, 46))
 
 
-@check(
-    "stability-ties", clauses=["DAT-rank-stability"], operations=["rank_stability"], level="strict"
-)
+@checks.add("stability-ties", "rank_stability", "DAT-rank-stability", "strict")
 def stability_ties(port: JudgedPort, rng: Generator) -> None:
     port.rank_stability(rng.integers(3, size=(4, 46)))
 
 
 _DATES = [0, 1, 2, 3]
-_BAD_CLOCKS: list[dict[str, Any]] = [
-    {},
-    {"horizon": -1},
+checks.refusals(
+    ["walk_forward_folds", "inner_folds"],
+    {"dates": _DATES, "min_train_dates": 2, "test_dates": 1, "validation_dates": 1, "horizon": 0},
     {"horizon": 1, "lag": -1},
-    {"horizon": 9},
-    {"horizon": 0, "available_at": _DATES},
-    {"available_at": [0, 0, 2, 3]},
-    {"available_at": [0]},
-]
-FOLDS_REFUSALS = refusals(
-    "walk_forward_folds",
-    *((_DATES, 2, 1, clock) for clock in _BAD_CLOCKS),
-    (_DATES, 4, 1, {"horizon": 0}),
-    (_DATES, 2, 0, {"horizon": 0}),
+    {"available_at": _DATES},
+    *({"horizon": None, "available_at": bad} for bad in ([0, 0, 2, 3], [0])),
+    horizon=[None, -1, 9],
+    min_train_dates=[4],
+    test_dates=[0],
+    validation_dates=[2],
+    n_folds=[0],
 )
-INNER_REFUSALS = refusals(
-    "inner_folds",
-    *((_DATES, 1, clock) for clock in _BAD_CLOCKS),
-    (_DATES, 2, {"horizon": 0}),
-    (_DATES, 1, {"horizon": 0, "n_folds": 0}),
-)
-MISSING_REFUSALS = refusals(
+checks.refusals(
     "drop_missing",
-    ([[1], [inf]], [1, 1], [0], [1]),
-    ([[1], [1]], [inf, 1], [0], [1]),
-    ([[1], [1]], [1, 1], [-1], [1]),
-    ([[1], [1]], [1], [0], [1]),
+    {"X": [[1], [1]], "y": [1, 1], "train": [0], "test": [1]},
+    X=[[[1], [inf]]],
+    y=[[inf, 1], [1]],
+    train=[[-1]],
 )
-CHOICE_REFUSALS = refusals(
-    "least_mean_error", ([],), ([[[1, nan]]],), ([[[-1]]],), ([[[1]], [[1], [1]]],)
-)
-IMPORTANCE_REFUSALS = refusals(
+_BAD_ERRORS = [[], [[[1, nan]]], [[[-1]]], [[[1]], [[1], [1]]]]
+checks.refusals("least_mean_error", {"errors": [[[1]]]}, errors=_BAD_ERRORS)
+_ONE_DATE = {"X": [[1], [2]], "y": [1, 2], "dates": [1, 1], "permutations": [[1, 0]]}
+checks.refusals(
     "importance_by_date",
-    (polynomial((1, [0])), [[1], [2]], [1, 2], [1, 2], {"permutations": [[1, 0]]}),
-    (polynomial((1, [0])), [[1], [2]], [1, nan], [1, 1], {"permutations": [[1, 0]]}),
+    {"predict": polynomial((1, [0])), **_ONE_DATE},
+    y=[[1, nan]],
+    dates=[[1, 2]],
 )
-TOP_K_REFUSALS = refusals("top_k", ([1], 0), ([1, nan], 1), ([], 1))
-STABILITY_REFUSALS = refusals(
-    "rank_stability", ([[1, 2]],), ([[1], [nan]],), ([[1], [2]], {"k": 0})
+checks.refusals("top_k", {"importance": [1], "k": 1}, importance=[[1, nan], []], k=[0])
+checks.refusals(
+    "rank_stability", {"importances": [[1], [2]]}, importances=[[[1, 2]], [[1], [nan]]], k=[0]
 )

@@ -1,19 +1,22 @@
 """End to end: a port's forests must score as correct ones do in the QRF and QRFR experiments."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.core.check import check
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.experiments import qrf, qrfr
 from qrf_conformance.experiments.generators import Sample, qrf_sample, qrfr_sample
 from qrf_conformance.experiments.study import Measurements, model_seed
 from qrf_conformance.transport.judged import JudgedPort
 from qrf_ref.support.arrays import Floats
+
+checks = Checks()
 
 
 class Experiment(NamedTuple):
@@ -96,24 +99,13 @@ def hold_to_ranges(port: JudgedPort, rng: Generator, experiment: Experiment, gro
             raise Fault(experiment.clause, message, expected=f"{low} to {high}", actual=mean)
 
 
-OWN, GIVEN = ["random_forest", "forest_quantiles"], ["grow_forest", "forest_quantiles"]
-
-
-@check("qrf-experiment-own-bags", clauses=[QRF.clause], operations=OWN)
-def qrf_own_bags(port: JudgedPort, rng: Generator) -> None:
-    hold_to_ranges(port, rng, QRF, own_bags)
-
-
-@check("qrf-experiment-given-bags", clauses=[QRF.clause], operations=GIVEN)
-def qrf_given_bags(port: JudgedPort, rng: Generator) -> None:
-    hold_to_ranges(port, rng, QRF, given_bags)
-
-
-@check("qrfr-experiment-own-bags", clauses=[QRFR.clause], operations=OWN)
-def qrfr_own_bags(port: JudgedPort, rng: Generator) -> None:
-    hold_to_ranges(port, rng, QRFR, own_bags)
-
-
-@check("qrfr-experiment-given-bags", clauses=[QRFR.clause], operations=GIVEN)
-def qrfr_given_bags(port: JudgedPort, rng: Generator) -> None:
-    hold_to_ranges(port, rng, QRFR, given_bags)
+for name, experiment in {"qrf": QRF, "qrfr": QRFR}.items():
+    for bags, operation, grow in (
+        ("own", "random_forest", own_bags),
+        ("given", "grow_forest", given_bags),
+    ):
+        id, body = (
+            f"{name}-experiment-{bags}-bags",
+            partial(hold_to_ranges, experiment=experiment, grow=grow),
+        )
+        checks.add(id, [operation, "forest_quantiles"], experiment.clause)(body)

@@ -115,7 +115,7 @@ def _fit(
     if queries is None:
         queries = data.X[np.linspace(0, len(data.y) - 1, min(len(data.y), 99)).astype(int)]
     port.fit_model(data.X, data.y, queries, _kind(model), **usual | asked)
-    bundle: Bundle = port.calls[-1].measured
+    bundle: Bundle = port.measured
     return bundle
 
 

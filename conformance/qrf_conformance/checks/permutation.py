@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.for_each import refuses_each
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.check import check
 from qrf_conformance.core.models import Model, polynomial
 from qrf_conformance.core.trees import Booster
 from qrf_conformance.exact import permutation as exact
@@ -25,7 +24,8 @@ from qrf_conformance.strategies.explanations import (
 from qrf_conformance.strategies.tree_shapes import boxes, points
 from qrf_conformance.transport.judged import JudgedPort, under
 
-IMPORTANCE = ["permutation_importance"]
+checks = Checks()
+IMPORTANCE = "permutation_importance"
 CLAUSES = [
     "PRM-importance",
     "PRM-groups",
@@ -56,7 +56,7 @@ def _with_every_option(rng: Generator, case: Shuffle) -> Shuffle:
     return case._replace(dates=dates, permutations=permutations, groups=groups, loss="mae")
 
 
-@check("permutation-importance-exact", clauses=CLAUSES, operations=IMPORTANCE, given=shuffles())
+@checks.add("permutation-importance-exact", IMPORTANCE, CLAUSES, given=shuffles())
 def agrees_with_fractions(port: JudgedPort, case: Shuffle) -> None:
     answer, model = _ask(port, case), exact_model(case.predict.kind, case.predict.content)
     X, y = [list(map(Fraction, row)) for row in case.X], list(map(Fraction, case.y))
@@ -70,7 +70,7 @@ def agrees_with_fractions(port: JudgedPort, case: Shuffle) -> None:
     assert_near(answer.importances, rises, play, name, "PRM-importance", "group", "repeat")
 
 
-@check("permutation-importance-options", clauses=CLAUSES, operations=IMPORTANCE)
+@checks.add("permutation-importance-options", IMPORTANCE, CLAUSES)
 def options(port: JudgedPort, rng: Generator) -> None:
     for n_rows in (1, 7, 37, 4099):
         case, dates = _random(rng, n_rows, 4, 3), rng.integers(0, 3, n_rows)
@@ -86,9 +86,7 @@ def options(port: JudgedPort, rng: Generator) -> None:
         _ask(port, case, random_state=1)
 
 
-@check(
-    "permutation-importance-unread", clauses=["PRM-unread", "PRM-importance"], operations=IMPORTANCE
-)
+@checks.add("permutation-importance-unread", IMPORTANCE, ["PRM-unread", "PRM-importance"])
 def unread(port: JudgedPort, rng: Generator) -> None:
     for n_rows in (5, 37, 2053):
         trees, case = [boxes(rng, 3, 2) for _ in range(3)], _random(rng, n_rows)
@@ -108,7 +106,7 @@ def unread(port: JudgedPort, rng: Generator) -> None:
             assert_unread(drawn.importances, [1, 3, 4])
 
 
-@check("permutation-importance-large-together", clauses=CLAUSES, operations=IMPORTANCE)
+@checks.add("permutation-importance-large-together", IMPORTANCE, CLAUSES)
 def large_together(port: JudgedPort, rng: Generator) -> None:
     """Rows times features, and rows times repeats, pass 2²⁰."""
     wide = _random(rng, 4099, 263, 1)
@@ -116,7 +114,7 @@ def large_together(port: JudgedPort, rng: Generator) -> None:
     _ask(port, _random(rng, 4099, 1, 263))
 
 
-@check("permutation-importance-large", clauses=CLAUSES, operations=IMPORTANCE)
+@checks.add("permutation-importance-large", IMPORTANCE, CLAUSES)
 def large(port: JudgedPort, rng: Generator) -> None:
     for shape in ((19, 37, 1), (5, 263, 1), (7, 2, 263), (263, 3, 7), (1031, 19, 2)):
         _ask(port, case := _random(rng, *shape))
@@ -133,7 +131,7 @@ def large(port: JudgedPort, rng: Generator) -> None:
     )
 
 
-@check("permutation-importance-units", clauses=["NUM-scale"], operations=IMPORTANCE)
+@checks.add("permutation-importance-units", IMPORTANCE, "NUM-scale")
 def units(port: JudgedPort, rng: Generator) -> None:
     case = _random(rng, 19)
     _ask(port, case)
@@ -146,27 +144,20 @@ def units(port: JudgedPort, rng: Generator) -> None:
         _ask(port, case._replace(predict=polynomial((1, [0]), (1 / offset, [1]))))  # barely read
 
 
-@check(
-    "permutation-importance-refusals",
-    clauses=["NUM-refusal"],
-    operations=IMPORTANCE,
-    level="strict",
-)
-def refusals(port: JudgedPort, _: Generator) -> None:
-    valid = {
+checks.refusals(
+    IMPORTANCE,
+    {
         "predict": polynomial((1, [0])),
         "X": [[0, 1], [1, 1], [2, 1]],
         "y": [0, 1, 2],
         "random_state": 0,
-    }
-    changes: list[dict[str, Any]] = [
-        *({"X": [[0, 1], [1, bad], [2, 1]]} for bad in (np.nan, np.inf)),
-        *({"y": bad} for bad in ([0], [0, 1], [0, np.nan, 2], [0, np.inf, 2])),
-        *({"groups": bad} for bad in ([[2]], [[-1]], [[0], []], [])),
-        *({"permutations": [bad]} for bad in ([0, 0, 1], [1, 0], [1, 2, 3], [0, 1, -1])),
-        {"permutations": [[1, 2, 0]], "dates": [5, 5, 6]},
-        {"dates": [5, 5]},
-        {"n_repeats": 0},
-        {"loss": "rmse"},
-    ]
-    refuses_each(port, "permutation_importance", valid, changes)
+    },
+    {"permutations": [[1, 2, 0]], "dates": [5, 5, 6]},
+    X=[[[0, 1], [1, bad], [2, 1]] for bad in (np.nan, np.inf)],
+    y=[[0], [0, 1], [0, np.nan, 2], [0, np.inf, 2]],
+    groups=[[[2]], [[-1]], [[0], []], []],
+    permutations=[[[0, 0, 1]], [[1, 0]], [[1, 2, 3]], [[0, 1, -1]]],
+    dates=[[5, 5]],
+    n_repeats=[0],
+    loss=["rmse"],
+)

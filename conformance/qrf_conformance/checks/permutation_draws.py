@@ -10,16 +10,16 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.sampling import SEEDS
 from qrf_conformance.core.arrays import Flags
-from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import polynomial
 from qrf_conformance.judges.permutation import assert_permutations, loss_on
 from qrf_conformance.judges.randomness import assert_frequency
 from qrf_conformance.transport.judged import JudgedPort
 
+checks = Checks()
 DRAW, IMPORTANCE = "draw_permutations", "permutation_importance"
 FIRST_COLUMN = polynomial((1, [0]))
 ORDERS = np.array(list(permutations(range(4))))
@@ -76,10 +76,10 @@ def _moved(
     return np.clip((source.sum() + target.sum() - differing) / 2, 0, target.sum())
 
 
-@check(
+@checks.add(
     "draw-permutations-within-dates",
-    clauses=["PRM-within-date", "PRM-repeats"],
-    operations=[DRAW],
+    DRAW,
+    ["PRM-within-date", "PRM-repeats"],
     given=st.tuples(st.lists(st.integers(-1, 2), min_size=1, max_size=9), st.integers(0, 99)),
 )
 def stay_inside_their_date(port: JudgedPort, case: tuple[list[int], int]) -> None:
@@ -87,8 +87,8 @@ def stay_inside_their_date(port: JudgedPort, case: tuple[list[int], int]) -> Non
     port.draw_permutations(len(dates), 3, dates=dates, seed=seed)
 
 
-@for_each(
-    [DRAW, IMPORTANCE], "uniform", clauses=["PRM-repeats", "PRM-within-date", "PRM-importance"]
+@checks.for_each(
+    "{}-uniform", [DRAW, IMPORTANCE], ["PRM-repeats", "PRM-within-date", "PRM-importance"]
 )
 def uniform(port: JudgedPort, operation: str, rng: Generator) -> None:
     many = 30_000 if operation == DRAW else 1400
@@ -106,7 +106,7 @@ def uniform(port: JudgedPort, operation: str, rng: Generator) -> None:
             assert_frequency(again.sum(), len(again), chance, "PRM-repeats", event)
 
 
-@for_each([DRAW, IMPORTANCE], "seeded", clauses=["PRM-repeats"])
+@checks.for_each("{}-seeded", [DRAW, IMPORTANCE], "PRM-repeats")
 def seeded(port: JudgedPort, operation: str, rng: Generator) -> None:
     for seed in (0, _seed(rng)):
         first, again, other = (
@@ -124,7 +124,7 @@ def seeded(port: JudgedPort, operation: str, rng: Generator) -> None:
             raise Fault("PRM-repeats", "the default seed is not 0", expected=zero, actual=default)
 
 
-@for_each([DRAW, IMPORTANCE], "own-streams", clauses=["PRM-repeats"])
+@checks.for_each("{}-own-streams", [DRAW, IMPORTANCE], "PRM-repeats")
 def own_streams(port: JudgedPort, operation: str, rng: Generator) -> None:
     """No run of repeats comes again, at any distance, under the same seed or another."""
 
@@ -145,7 +145,7 @@ def own_streams(port: JudgedPort, operation: str, rng: Generator) -> None:
         compare(one[1], other[1], range(-43, 44), f"from seed {one[0]} to seed {other[0]}")
 
 
-@check("draw-permutations-large", clauses=["PRM-repeats", "PRM-within-date"], operations=[DRAW])
+@checks.add("draw-permutations-large", DRAW, ["PRM-repeats", "PRM-within-date"])
 def large_draws(port: JudgedPort, rng: Generator) -> None:
     port.draw_permutations(1, 1)
     for n_rows, n_repeats in ((19, 521), (263, 67), (1031, 37), (70_001, 2)):
@@ -169,11 +169,7 @@ def large_draws(port: JudgedPort, rng: Generator) -> None:
     port.draw_permutations(70_001, 1, dates=rng.permutation(70_001) % 66_000, seed=_seed(rng))
 
 
-@check(
-    "permutation-importance-large-draws",
-    clauses=["PRM-repeats", "PRM-within-date"],
-    operations=[IMPORTANCE],
-)
+@checks.add("permutation-importance-large-draws", IMPORTANCE, ["PRM-repeats", "PRM-within-date"])
 def large_draws_of_importance(port: JudgedPort, rng: Generator) -> None:
     quarter = np.arange(2060) // 515
     for target, source in ((0, 0), (0, 1), (1, 0), (0, 3), (3, 0), (2, 3), (3, 2), (3, 3)):
@@ -205,11 +201,7 @@ def _constant_within_dates(port: JudgedPort, codes: Any, dates: Any, seed: int) 
         raise Fault("PRM-within-date", message, expected=0, actual=answer.importances)
 
 
-@check(
-    "permutation-importance-drawn-options",
-    clauses=["PRM-importance", "PRM-loss"],
-    operations=[IMPORTANCE],
-)
+@checks.add("permutation-importance-drawn-options", IMPORTANCE, ["PRM-importance", "PRM-loss"])
 def drawn_options(port: JudgedPort, rng: Generator) -> None:
     """Under any mix of options, each rise is that of some permitted order of four rows."""
     model = polynomial((1, [0]), (2, [1, 2]), (-0.5, [0, 1]))
@@ -230,11 +222,7 @@ def drawn_options(port: JudgedPort, rng: Generator) -> None:
                 raise Fault("PRM-importance", message, actual=rises[~explained.any(axis=1)][0])
 
 
-@check(
-    "permutation-importance-drawn-groups",
-    clauses=["PRM-groups", "PRM-importance"],
-    operations=[IMPORTANCE],
-)
+@checks.add("permutation-importance-drawn-groups", IMPORTANCE, ["PRM-groups", "PRM-importance"])
 def drawn_groups(port: JudgedPort, rng: Generator) -> None:
     twins = polynomial((1, [0]), (-1, [2]))
     for n_rows in (38, 4100):
@@ -260,14 +248,10 @@ def drawn_groups(port: JudgedPort, rng: Generator) -> None:
                 )
 
 
-@check("draw-permutations-refusals", clauses=["NUM-refusal"], operations=[DRAW], level="strict")
-def refusals(port: JudgedPort, _: Generator) -> None:
-    changes: list[dict[str, Any]] = [
-        {"n_rows": 0},
-        {"n_rows": -1},
-        {"n_repeats": 0},
-        {"n_repeats": -1},
-        {"dates": [5, 5]},
-        {"dates": [5, 5, 6, 6]},
-    ]
-    refuses_each(port, DRAW, {"n_rows": 3, "n_repeats": 2}, changes)
+checks.refusals(
+    DRAW,
+    {"n_rows": 3, "n_repeats": 2},
+    n_rows=[0, -1],
+    n_repeats=[0, -1],
+    dates=[[5, 5], [5, 5, 6, 6]],
+)

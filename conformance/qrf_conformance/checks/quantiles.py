@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.check import check
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.standard import Standard
+from qrf_conformance.core.standard import Standard, exact_steps
 from qrf_conformance.exact import quantiles as exact
 from qrf_conformance.strategies import quantile_inputs as seeded
 from qrf_conformance.strategies.quantile_inputs import Filled, Weighted
@@ -21,10 +20,11 @@ from qrf_conformance.strategies.quantiles import DENOMINATORS, weighted_values
 from qrf_conformance.transport.judged import JudgedPort, under
 from qrf_conformance.transport.operations import all_operations
 
+checks = Checks()
 ALONE = ["weighted_quantile"]
 EVERYWHERE = ["weighted_quantile", "forest_quantiles", "out_of_bag_quantiles"]
 CLAUSES = ["QNT-inverse-cdf", "QNT-end-levels", "QNT-levels"]
-BAD_LEVELS = [{"quantiles": q} for q in (-0.01, 1.01, 95, np.nan, [0.5, 2], [0.5, np.nan], [])]
+BAD_LEVELS = [-0.01, 1.01, 95, np.nan, [0.5, 2], [0.5, np.nan], []]
 
 
 def ask_forest(port: JudgedPort, operation: str, case: Filled) -> Any:
@@ -47,8 +47,7 @@ def exact_bounds(
 ) -> tuple[Any, Any]:
     """The least and greatest right answer at a level drawn by the strategies of this chapter."""
     meant = Fraction(level).limit_denominator(max(DENOMINATORS))
-    is_sharp = standard.strict and standard.precision == "float64"
-    play = Fraction(0 if is_sharp else 2e-12 + 256 * standard.roundoff)
+    play = Fraction(0 if exact_steps(standard) else 2e-12 + 256 * standard.roundoff)
     return quantile(max(meant - play, Fraction(0))), quantile(min(meant + play, Fraction(1)))
 
 
@@ -59,7 +58,9 @@ def assert_never_crossing(answer: Floats, levels: Floats, play: float = 0) -> No
         raise Fault("QNT-levels", "the quantiles cross", actual=answer)
 
 
-def _agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
+@checks.add("{}-exact-strict", ALONE, ["NUM-steps", *CLAUSES], "strict", given=weighted_values())
+@checks.add("{}-exact", ALONE, [*CLAUSES, "NUM-steps"], given=weighted_values(), examples=60)
+def agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
     answer = port.weighted_quantile(*case)
     assert_never_crossing(answer, case.levels)
     values, weights = list(map(Fraction, case.values)), list(map(Fraction, case.weights))
@@ -71,35 +72,7 @@ def _agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
             raise Fault("QNT-inverse-cdf", message, expected=float(least), actual=found)
 
 
-@check(
-    "weighted-quantile-exact",
-    clauses=[*CLAUSES, "NUM-steps"],
-    operations=ALONE,
-    given=weighted_values(),
-    examples=60,
-)
-def agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
-    _agrees_with_fractions(port, case)
-
-
-@check(
-    "weighted-quantile-exact-strict",
-    clauses=["NUM-steps", *CLAUSES],
-    operations=ALONE,
-    level="strict",
-    given=weighted_values(),
-)
-def agrees_with_fractions_on_steps(port: JudgedPort, case: Weighted) -> None:
-    _agrees_with_fractions(port, case)
-
-
-@check(
-    "weighted-quantile-invariance",
-    clauses=CLAUSES,
-    operations=ALONE,
-    given=weighted_values(),
-    examples=20,
-)
+@checks.add("weighted-quantile-invariance", ALONE, CLAUSES, given=weighted_values(), examples=20)
 def invariance(port: JudgedPort, case: Weighted) -> None:
     values, weights, levels = case
     levels = (16 * levels + 1) / 19.01  # clear of every step, where rounding could decide
@@ -120,7 +93,7 @@ def invariance(port: JudgedPort, case: Weighted) -> None:
             )
 
 
-@for_each(EVERYWHERE, "beside-steps", clauses=[*CLAUSES, "QNT-out-of-bag"])
+@checks.for_each("{}-beside-steps", EVERYWHERE, [*CLAUSES, "QNT-out-of-bag"])
 def beside_steps(port: JudgedPort, operation: str, rng: Generator) -> None:
     roundoff = port.standard.roundoff
     for size in (9, 1024, 4099) if operation in ALONE else (9,):
@@ -131,7 +104,7 @@ def beside_steps(port: JudgedPort, operation: str, rng: Generator) -> None:
             ask(port, operation, case)
 
 
-@check("weighted-quantile-large", clauses=CLAUSES, operations=ALONE)
+@checks.add("weighted-quantile-large", ALONE, CLAUSES)
 def large(port: JudgedPort, rng: Generator) -> None:
     for size in (1024, 1031, 4099, 16_411, 70_001):
         for case in seeded.weighted_of_size(rng, size, port.standard.roundoff):
@@ -144,7 +117,7 @@ def large(port: JudgedPort, rng: Generator) -> None:
         port.weighted_quantile(values, weights, level)
 
 
-@for_each(EVERYWHERE, "powers-of-two", clauses=["NUM-steps"])
+@checks.for_each("{}-powers-of-two", EVERYWHERE, "NUM-steps")
 def powers_of_two(port: JudgedPort, operation: str, rng: Generator) -> None:
     for size in (2, 3, 11, 37, 263, 4099, *([16, 521, 1024, 70_001] if operation in ALONE else [])):
         case = seeded.powers_of_two(rng, size)
@@ -153,13 +126,13 @@ def powers_of_two(port: JudgedPort, operation: str, rng: Generator) -> None:
                 ask(port, operation, case._replace(weights=weights))
 
 
-@for_each(EVERYWHERE, "units", clauses=["NUM-scale"])
+@checks.for_each("{}-units", EVERYWHERE, "NUM-scale")
 def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     factors = (1e-25, 1e-9, 1e25) if port.standard.precision == "float32" else (1e-60, 1e-9, 1e60)
     _in_other_units(port, operation, rng, factors)
 
 
-@for_each(EVERYWHERE, "extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"])
+@checks.for_each("{}-extreme-scales", EVERYWHERE, "NUM-scale", "strict", needs=["float64"])
 def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, (1e-300, 1e300))
     levels = np.array([0, 1e-50, 0.25, 0.75, 1])
@@ -185,7 +158,7 @@ def _in_other_units(
             ask(port, operation, case._replace(values=case.values + port.standard.roundoff**-0.6))
 
 
-@for_each(EVERYWHERE, "decimal-steps", clauses=["NUM-steps"], level="strict", needs=["float64"])
+@checks.for_each("{}-decimal-steps", EVERYWHERE, "NUM-steps", "strict", needs=["float64"])
 def decimal_steps(port: JudgedPort, operation: str, rng: Generator) -> None:
     for case in seeded.decimal_steps(rng):
         if operation in ALONE or len(case.values) < 30:
@@ -193,18 +166,17 @@ def decimal_steps(port: JudgedPort, operation: str, rng: Generator) -> None:
                 ask(port, operation, case)
 
 
-@for_each(EVERYWHERE, "running-sum", clauses=["NUM-running-sum"], level="strict", needs=["float64"])
+@checks.for_each("{}-running-sum", EVERYWHERE, "NUM-running-sum", "strict", needs=["float64"])
 def running_sum(port: JudgedPort, operation: str, _: Generator) -> None:
     with under("NUM-running-sum"):
         ask(port, operation, seeded.drifting_sum())
 
 
-@check("weighted-quantile-refusals", clauses=["NUM-refusal"], operations=ALONE, level="strict")
-def refusals(port: JudgedPort, _: Generator) -> None:
-    valid = {"values": [1, 2, 3], "weights": [1, 0, 1], "quantiles": 0.25}
-    changes: list[dict[str, Any]] = [{"values": [], "weights": []}, *BAD_LEVELS]
-    changes += [{"values": v} for v in ([1, 2], [1, np.nan, 3], [1, 2, np.inf], [-np.inf, 2, 3])]
-    changes += [
-        {"weights": w} for w in ([1], [1, 1], [0, 0, 0], [2, -1, 2], [1, np.nan, 1], [1, np.inf, 1])
-    ]
-    refuses_each(port, "weighted_quantile", valid, changes)
+checks.refusals(
+    ALONE,
+    {"values": [1, 2, 3], "weights": [1, 0, 1], "quantiles": 0.25},
+    {"values": [], "weights": []},
+    values=[[1, 2], [1, np.nan, 3], [1, 2, np.inf], [-np.inf, 2, 3]],
+    weights=[[1], [1, 1], [0, 0, 0], [2, -1, 2], [1, np.nan, 1], [1, np.inf, 1]],
+    quantiles=BAD_LEVELS,
+)

@@ -14,7 +14,7 @@ from qrf_conformance.checks.quantiles import (
     assert_never_crossing,
     exact_bounds,
 )
-from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.faults import Fault
@@ -25,6 +25,7 @@ from qrf_conformance.strategies.quantile_inputs import Filled
 from qrf_conformance.strategies.quantiles import filled_forests
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 QUANTILES = ["forest_quantiles", "out_of_bag_quantiles"]
 ALL = ["leaf_weights", *QUANTILES]
 WEIGHTING = ["QNT-membership", "QNT-average", "QNT-pooled", "QNT-empty-leaf"]
@@ -57,7 +58,7 @@ def _exact_weights(operation: str, case: Filled) -> list[list[Fraction]]:
     return [exact.raw_weights(stored, members, leaves, combine) for leaves in reached]
 
 
-@for_each(["leaf_weights"], "exact", clauses=CLAUSES, given=filled_forests(), examples=30)
+@checks.for_each("{}-exact", "leaf_weights", CLAUSES, given=filled_forests(), examples=30)
 def weights_agree_with_fractions(port: JudgedPort, operation: str, case: Filled) -> None:
     answer, clause = ask_forest(port, operation, case), _subject(operation, case)
     play = 128 * port.standard.roundoff
@@ -69,7 +70,7 @@ def weights_agree_with_fractions(port: JudgedPort, operation: str, case: Filled)
             assert_near(found, shares, play, "by exact arithmetic, the weight", clause)
 
 
-@for_each(QUANTILES, "exact", clauses=CLAUSES, given=filled_forests(), examples=30)
+@checks.for_each("{}-exact", QUANTILES, CLAUSES, given=filled_forests(), examples=30)
 def quantiles_agree_with_fractions(port: JudgedPort, operation: str, case: Filled) -> None:
     answer, method = ask_forest(port, operation, case), case.method or "inverse_cdf"
     play = 64 * port.standard.roundoff if method == "linear" else 0
@@ -85,7 +86,7 @@ def quantiles_agree_with_fractions(port: JudgedPort, operation: str, case: Fille
                 raise Fault(_subject(operation, case), message, expected=float(least), actual=found)
 
 
-@for_each(ALL, "invariance", clauses=CLAUSES, given=filled_forests(), examples=8)
+@checks.for_each("{}-invariance", ALL, CLAUSES, given=filled_forests(), examples=8)
 def invariance(port: JudgedPort, operation: str, case: Filled) -> None:
     case = case._replace(levels=(16 * case.levels + 1) / 19.01)  # clear of the steps
     n_rows, answer = len(case.y), ask_forest(port, operation, case)
@@ -112,33 +113,33 @@ def invariance(port: JudgedPort, operation: str, case: Filled) -> None:
         assert_near(other, answer, play, name, _subject(operation, case), "rows")
 
 
-@for_each(ALL, "memberships", clauses=CLAUSES)
+@checks.for_each("{}-memberships", ALL, CLAUSES)
 def memberships(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.memberships(rng))
 
 
-@for_each(ALL, "thresholds", clauses=["QNT-membership"])
+@checks.for_each("{}-thresholds", ALL, "QNT-membership")
 def thresholds(port: JudgedPort, operation: str, rng: Generator) -> None:
     with under("QNT-membership"):
         _ask_each(port, operation, seeded.beside_thresholds(rng))
 
 
-@for_each(ALL, "large", clauses=CLAUSES)
+@checks.for_each("{}-large", ALL, CLAUSES)
 def large(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.large_forests(rng))
 
 
-@for_each(ALL, "huge", clauses=CLAUSES)
+@checks.for_each("{}-huge", ALL, CLAUSES)
 def huge(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.huge_forests(rng))
 
 
-@for_each(ALL, "large-together", clauses=CLAUSES)
+@checks.for_each("{}-large-together", ALL, CLAUSES)
 def large_together(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask_each(port, operation, seeded.large_together(rng))
 
 
-@for_each(QUANTILES, "even-leaves", clauses=["NUM-steps"])
+@checks.for_each("{}-even-leaves", QUANTILES, "NUM-steps")
 def even_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, n_members in ((2, 2), (4, 8), (64, 2), (2, 64)):
         with under("NUM-steps"):
@@ -146,27 +147,25 @@ def even_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
             _ask_each(port, operation, (case for case in cases if case.method != "linear"))
 
 
-@for_each(QUANTILES, "thirds-and-tenths", clauses=["NUM-steps"], level="strict", needs=["float64"])
+@checks.for_each("{}-thirds-and-tenths", QUANTILES, "NUM-steps", "strict", needs=["float64"])
 def thirds_and_tenths(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, n_members in ((2, 6), (3, 5), (10, 3), (7, 7)):
         with under("NUM-steps"):
             ask_forest(port, operation, seeded.even_forest(rng, n_trees, n_members, 3))
 
 
-@for_each(ALL, "unequal-leaves", clauses=["NUM-running-sum"])
+@checks.for_each("{}-unequal-leaves", ALL, "NUM-running-sum")
 def unequal_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
     with under("NUM-running-sum"):
         _ask_each(port, operation, seeded.unequal_leaves(rng, port.standard.roundoff**-0.7))
 
 
-@for_each(ALL, "membership-units", clauses=["NUM-scale"])
+@checks.for_each("{}-membership-units", ALL, "NUM-scale")
 def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
-@for_each(
-    ALL, "membership-extreme-scales", clauses=["NUM-scale"], level="strict", needs=["float64"]
-)
+@checks.for_each("{}-membership-extreme-scales", ALL, "NUM-scale", "strict", needs=["float64"])
 def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     case = _in_other_units(port, operation, rng, 1e300)
     with under("NUM-scale"):
@@ -196,32 +195,19 @@ def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: flo
     return case
 
 
-@for_each(ALL, "refusals", clauses=["NUM-refusal"], level="strict")
-def refusals(port: JudgedPort, operation: str, _: Generator) -> None:
-    stump = ([0, -1, -1], [0.5, 0, 0], [1, -1, -1], [2, -1, -1], [0, 0, 0])
-    valid = {
-        "trees": [stump],
-        "X_train": [[0], [1]],
-        "y": [3, 4],
-        "X": [[0]],
-        "bags": [[0, 2]],
-        "quantiles": 0.25,
-    }
-    changes: list[dict[str, Any]] = [
-        {"trees": []},
-        {"trees": [([1, -1, -1], *stump[1:])]},
-        *({"X_train": [[0], [bad]]} for bad in (np.nan, np.inf)),
-        *({"X": bad} for bad in ([[np.nan]], [[-np.inf]], [[0, 0]])),
-        *({"y": bad} for bad in ([3], [3, 4, 5], [3, np.nan], [3, np.inf])),
-        *({"bags": bad} for bad in ([[0, -1]], [[0]], [[0, 2], [0, 2]])),
-        *(
-            {"membership": bad}
-            for bad in ([[1, -1]], [[1, np.nan]], [[1, np.inf]], [[1]], [[1, 1], [1, 1]])
-        ),
-        *BAD_LEVELS,
-        {"combine": "median"},
-        {"method": "nearest"},
-        {"method": "linear"},
-        {"method": "linear", "combine": "pooled", "membership": [[1, 0.5]]},
-    ]
-    refuses_each(port, operation, valid, changes)
+STUMP = ([0, -1, -1], [0.5, 0, 0], [1, -1, -1], [2, -1, -1], [0, 0, 0])
+FILLED = {"trees": [STUMP], "X_train": [[0], [1]], "y": [3, 4], "bags": [[0, 2]]}
+checks.refusals(
+    ALL,
+    {**FILLED, "X": [[0]], "quantiles": 0.25},
+    {"method": "linear", "combine": "pooled", "membership": [[1, 0.5]]},
+    trees=[[], [([1, -1, -1], *STUMP[1:])]],
+    X_train=[[[0], [np.nan]], [[0], [np.inf]]],
+    X=[[[np.nan]], [[-np.inf]], [[0, 0]]],
+    y=[[3], [3, 4, 5], [3, np.nan], [3, np.inf]],
+    bags=[[[0, -1]], [[0]], [[0, 2], [0, 2]]],
+    membership=[[[1, -1]], [[1, np.nan]], [[1, np.inf]], [[1]], [[1, 1], [1, 1]]],
+    quantiles=BAD_LEVELS,
+    combine=["median"],
+    method=["nearest", "linear"],
+)

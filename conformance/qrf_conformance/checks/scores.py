@@ -7,25 +7,20 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.forecasts import (
-    SCALES,
-    SIZES,
-    assert_equal,
-    decimals,
-    fractions,
-    refusals,
-)
-from qrf_conformance.core.check import Check, check
+from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.forecasts import SCALES, SIZES, assert_equal, decimals, fractions
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import scores as exact
 from qrf_conformance.strategies import forecasts
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 
-@check(
+
+@checks.add(
     "pinball-exact",
-    clauses=["SCR-pinball"],
-    operations=["pinball_loss"],
+    "pinball_loss",
+    "SCR-pinball",
     given=forecasts.quantile_forecasts(),
     examples=25,
 )
@@ -35,7 +30,7 @@ def pinball_exact(port: JudgedPort, case: Any) -> None:
     assert_equal(port, port.pinball_loss(y, predicted, levels), right, "the loss", "SCR-pinball")
 
 
-@check("crps-exact", clauses=["SCR-crps"], operations=["crps"], given=forecasts.sample_forecasts())
+@checks.add("crps-exact", "crps", "SCR-crps", given=forecasts.sample_forecasts())
 def crps_exact(port: JudgedPort, case: Any) -> None:
     y, values, weights = case
     _, samples, shares = np.broadcast_arrays(y[:, None], values, 1 if weights is None else weights)
@@ -43,10 +38,10 @@ def crps_exact(port: JudgedPort, case: Any) -> None:
     assert_equal(port, port.crps(y, values, weights=weights), right, "the CRPS", "SCR-crps")
 
 
-@check(
+@checks.add(
     "crps-weights-are-copies",
-    clauses=["SCR-crps"],
-    operations=["crps"],
+    "crps",
+    "SCR-crps",
     given=st.tuples(forecasts.tables(2), forecasts.tables(4), forecasts.tables(4, of=(1, 2, 3))),
     examples=10,
 )
@@ -59,10 +54,10 @@ def crps_weights_are_copies(port: JudgedPort, case: Any) -> None:
     assert_equal(port, weighted, repeated, "the CRPS of whole weights, beside copies,", "SCR-crps")
 
 
-@check(
+@checks.add(
     "calibration-curve-counts",
-    clauses=["SCR-calibration-curve"],
-    operations=["calibration_curve"],
+    "calibration_curve",
+    "SCR-calibration-curve",
     given=forecasts.quantile_forecasts(),
     examples=25,
 )
@@ -70,13 +65,7 @@ def calibration_curve_counts(port: JudgedPort, case: Any) -> None:
     port.calibration_curve(*case)
 
 
-@check(
-    "picp-widening",
-    clauses=["SCR-picp"],
-    operations=["picp"],
-    given=forecasts.interval_forecasts(),
-    examples=20,
-)
+@checks.add("picp-widening", "picp", "SCR-picp", given=forecasts.interval_forecasts(), examples=20)
 def picp_widening(port: JudgedPort, case: Any) -> None:
     y, lower, upper = case
     before, after = (
@@ -87,13 +76,7 @@ def picp_widening(port: JudgedPort, case: Any) -> None:
         raise Fault("SCR-picp", "wider intervals cover less", expected=before, actual=after)
 
 
-@check(
-    "pinaw-exact",
-    clauses=["SCR-pinaw"],
-    operations=["pinaw"],
-    given=forecasts.interval_forecasts(),
-    examples=20,
-)
+@checks.add("pinaw-exact", "pinaw", "SCR-pinaw", given=forecasts.interval_forecasts(), examples=20)
 def pinaw_exact(port: JudgedPort, case: Any) -> None:
     right = exact.pinaw(*map(fractions, case))
     assert_equal(port, port.pinaw(*case), right, "PINAW", "SCR-pinaw")
@@ -106,10 +89,10 @@ def pinaw_exact(port: JudgedPort, case: Any) -> None:
     )
 
 
-@check(
+@checks.add(
     "width-by-bin-rows",
-    clauses=["SCR-width-by-bin"],
-    operations=["width_by_bin"],
+    "width_by_bin",
+    "SCR-width-by-bin",
     given=st.tuples(forecasts.interval_forecasts(), st.sampled_from([None, 1, 2, 3, 8])),
     examples=30,
 )
@@ -118,41 +101,34 @@ def width_by_bin_rows(port: JudgedPort, case: Any) -> None:
     port.width_by_bin(*intervals, n_bins=n_bins)
 
 
-@check(
-    "width-by-bin-steps",
-    clauses=["SCR-width-by-bin"],
-    operations=["width_by_bin"],
-    level="strict",
-    needs=["float64"],
-)
+@checks.add("width-by-bin-steps", "width_by_bin", "SCR-width-by-bin", "strict", needs=["float64"])
 def width_by_bin_steps(port: JudgedPort, rng: Generator) -> None:
     for n_bins in (3, 7, 10, 49):
         x = rng.permutation(n_bins + 1) / 10
         port.width_by_bin(x, -x, x, n_bins=n_bins)
 
 
-def _at_size(operation: str, clause: str) -> Check:
-    @check(f"{operation.replace('_', '-')}-large", clauses=[clause], operations=[operation])
-    def large(port: JudgedPort, rng: Generator) -> None:
-        for n_rows, n_levels in zip(SIZES, (259, 19, 1), strict=True):
-            # The rows grow steadily, so that losing the last of them shows.
-            y = decimals(rng, n_rows) + np.arange(n_rows) * 4 // n_rows
-            if operation in ("pinball_loss", "calibration_curve"):
-                port.judged(operation, y, decimals(rng, n_rows, n_levels), rng.random(n_levels))
-            else:
-                port.judged(operation, y, *np.sort(decimals(rng, 2, n_rows), axis=0))
-
-    return large
+_BY_ROW = {
+    "pinball_loss": "SCR-pinball",
+    "calibration_curve": "SCR-calibration-curve",
+    "picp": "SCR-picp",
+    "pinaw": "SCR-pinaw",
+    "width_by_bin": "SCR-width-by-bin",
+}
 
 
-PINBALL_LARGE = _at_size("pinball_loss", "SCR-pinball")
-CURVE_LARGE = _at_size("calibration_curve", "SCR-calibration-curve")
-PICP_LARGE = _at_size("picp", "SCR-picp")
-PINAW_LARGE = _at_size("pinaw", "SCR-pinaw")
-BINS_LARGE = _at_size("width_by_bin", "SCR-width-by-bin")
+@checks.for_each("{}-large", list(_BY_ROW), _BY_ROW)
+def large(port: JudgedPort, operation: str, rng: Generator) -> None:
+    for n_rows, n_levels in zip(SIZES, (259, 19, 1), strict=True):
+        # The rows grow steadily, so that losing the last of them shows.
+        y = decimals(rng, n_rows) + np.arange(n_rows) * 4 // n_rows
+        if operation in ("pinball_loss", "calibration_curve"):
+            port.judged(operation, y, decimals(rng, n_rows, n_levels), rng.random(n_levels))
+        else:
+            port.judged(operation, y, *np.sort(decimals(rng, 2, n_rows), axis=0))
 
 
-@check("crps-large", clauses=["SCR-crps"], operations=["crps"])
+@checks.add("crps-large", "crps", "SCR-crps")
 def crps_large(port: JudgedPort, rng: Generator) -> None:
     for n_rows, size in ((1031, 67), (9, 4099)):
         y, weights = decimals(rng, n_rows), rng.integers(0, 4, (n_rows, size))
@@ -161,12 +137,8 @@ def crps_large(port: JudgedPort, rng: Generator) -> None:
         port.crps(y, decimals(rng, size), weights=weights[0])
 
 
-@check(
-    "quantile-scores-scale",
-    clauses=["NUM-scale"],
-    operations=["pinball_loss", "crps"],
-    level="strict",
-    needs=["float64"],
+@checks.add(
+    "quantile-scores-scale", ["pinball_loss", "crps"], "NUM-scale", "strict", needs=["float64"]
 )
 def quantile_scores_scale(port: JudgedPort, rng: Generator) -> None:
     y, predicted = decimals(rng, 9), decimals(rng, 9, 3)
@@ -176,11 +148,11 @@ def quantile_scores_scale(port: JudgedPort, rng: Generator) -> None:
             port.crps(y * scale, predicted * scale, weights=np.array([1, 2, 3]) * scale)
 
 
-@check(
+@checks.add(
     "interval-scores-scale",
-    clauses=["NUM-scale"],
-    operations=["pinaw", "width_by_bin"],
-    level="strict",
+    ["pinaw", "width_by_bin"],
+    "NUM-scale",
+    "strict",
     needs=["float64", "float64-features"],
 )
 def interval_scores_scale(port: JudgedPort, rng: Generator) -> None:
@@ -191,35 +163,31 @@ def interval_scores_scale(port: JudgedPort, rng: Generator) -> None:
             port.width_by_bin(y * scale, lower * scale, upper * scale)
 
 
-_BAD_FORECASTS = [
-    ([1, 2], [1], 0.5),
-    ([1, 2], [1, 2], [0.25, 0.75]),
-    ([1], [1], 95),
-    ([nan], [1], 0.5),
-    ([1], [inf], 0.5),
-    ([], [], 0.5),
-]
-_BAD_INTERVALS = [
-    ([0, 1], [0, 2], [1, 1]),
-    ([0, 1], [0], [1]),
-    ([nan, nan], [0, 0], [1, 1]),
-    ([], [], []),
-]
-_CONSTANT = ([1, 1], [0, 0], [2, 2])
-
-PINBALL_REFUSALS = refusals("pinball_loss", *_BAD_FORECASTS)
-CURVE_REFUSALS = refusals("calibration_curve", *_BAD_FORECASTS)
-PICP_REFUSALS = refusals("picp", *_BAD_INTERVALS)
-PINAW_REFUSALS = refusals("pinaw", *_BAD_INTERVALS, _CONSTANT)
-BINS_REFUSALS = refusals(
-    "width_by_bin", *_BAD_INTERVALS, _CONSTANT, ([0, 1], [0, 0], [1, 1], {"n_bins": 0})
+checks.refusals(
+    ["pinball_loss", "calibration_curve"],
+    {"y": [1], "predicted": [1], "quantiles": 0.5},
+    {"y": [1, 2], "predicted": [1, 2], "quantiles": [0.25, 0.75]},
+    {"y": [], "predicted": []},
+    y=[[1, 2], [nan]],
+    predicted=[[inf]],
+    quantiles=[95],
 )
-CRPS_REFUSALS = refusals(
+for operation, name in (("picp", "y"), ("pinaw", "y"), ("width_by_bin", "x")):
+    checks.refusals(
+        operation,
+        {name: [0, 1], "lower": [0, 0], "upper": [1, 1]},
+        {"lower": [0], "upper": [1]},
+        {name: [nan, nan]},
+        {name: [], "lower": [], "upper": []},
+        *([] if operation == "picp" else [{name: [1, 1], "upper": [2, 2]}]),  # it has no range
+        lower=[[0, 2]],
+        n_bins=[0],
+    )
+checks.refusals(
     "crps",
-    ([1], []),
-    ([1], [nan]),
-    ([1, 2], [[1], [2], [3]]),
-    ([1], [1, 2], {"weights": [1]}),
-    ([1], [1, 2], {"weights": [2, -1]}),
-    ([1, 2], [1, 2], {"weights": [[1, 1], [0, 0]]}),
+    {"y": [1], "values": [1, 2]},
+    {"y": [1, 2], "values": [[1], [2], [3]]},
+    {"y": [1, 2], "weights": [[1, 1], [0, 0]]},
+    values=[[], [nan]],
+    weights=[[1], [2, -1]],
 )

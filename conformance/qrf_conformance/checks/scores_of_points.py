@@ -6,24 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.forecasts import (
-    SCALES,
-    SIZES,
-    assert_equal,
-    decimals,
-    fractions,
-    refusals,
-)
-from qrf_conformance.core.check import check
+from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.forecasts import SCALES, SIZES, assert_equal, decimals, fractions
 from qrf_conformance.exact import scores as exact
 from qrf_conformance.strategies import forecasts
 from qrf_conformance.transport.judged import JudgedPort, under
 
+checks = Checks()
 
-@check(
+
+@checks.add(
     "r2-exact",
-    clauses=["SCR-r2"],
-    operations=["out_of_sample_r2"],
+    "out_of_sample_r2",
+    "SCR-r2",
     given=forecasts.tables(3, 5, of=forecasts.WITH_GAPS),
     examples=20,
 )
@@ -35,19 +30,15 @@ def r2_exact(port: JudgedPort, table: Any) -> None:
         assert_equal(port, answer, exact.out_of_sample_r2(fractions(rows)), "R²", "SCR-r2")
 
 
-@check("r2-large", clauses=["SCR-r2"], operations=["out_of_sample_r2"])
+@checks.add("r2-large", "out_of_sample_r2", "SCR-r2")
 def r2_large(port: JudgedPort, rng: Generator) -> None:
     for n_rows in SIZES:
         y, predicted = decimals(rng, 2, n_rows, missing=0.05)
         port.out_of_sample_r2(y + np.arange(n_rows) * 4 // n_rows, predicted, 1)
 
 
-@check(
-    "rank-ic-exact",
-    clauses=["SCR-rank-ic"],
-    operations=["rank_ic"],
-    given=forecasts.dated_forecasts(),
-    examples=30,
+@checks.add(
+    "rank-ic-exact", "rank_ic", "SCR-rank-ic", given=forecasts.dated_forecasts(), examples=30
 )
 def rank_ic_exact(port: JudgedPort, case: Any) -> None:
     y, predicted, dates = case
@@ -59,17 +50,17 @@ def rank_ic_exact(port: JudgedPort, case: Any) -> None:
     assert_equal(port, answer, right, "the IC of reversed rows and cubed forecasts", "SCR-rank-ic")
 
 
-@check("rank-ic-large", clauses=["SCR-rank-ic"], operations=["rank_ic"])
+@checks.add("rank-ic-large", "rank_ic", "SCR-rank-ic")
 def rank_ic_large(port: JudgedPort, rng: Generator) -> None:
     for n_rows, n_dates in ((4099, 1), (4099, 300), (SIZES[-1], 20)):
         y, noise = decimals(rng, 2, n_rows, missing=0.02)
         port.rank_ic(y, (y + noise).round(1), 7 * rng.integers(n_dates, size=n_rows))
 
 
-@check(
+@checks.add(
     "paired-ic-swapped",
-    clauses=["SCR-paired-ic"],
-    operations=["paired_ic"],
+    "paired_ic",
+    "SCR-paired-ic",
     given=forecasts.tables(2, 5, of=(0, 1, -1, 0.25, -0.5, nan, nan)),
     examples=20,
 )
@@ -80,35 +71,30 @@ def paired_ic_swapped(port: JudgedPort, table: Any) -> None:
     )
 
 
-@check("paired-ic-large", clauses=["SCR-paired-ic"], operations=["paired_ic"])
+@checks.add("paired-ic-large", "paired_ic", "SCR-paired-ic")
 def paired_ic_large(port: JudgedPort, rng: Generator) -> None:
     port.paired_ic(*np.clip(decimals(rng, 2, 4099, missing=0.2), -1, 1))
 
 
-@check(
-    "newey-west-exact",
-    clauses=["SCR-newey-west"],
-    operations=["newey_west_t"],
-    given=forecasts.series(),
-)
+@checks.add("newey-west-exact", "newey_west_t", "SCR-newey-west", given=forecasts.series())
 def newey_west_exact(port: JudgedPort, case: Any) -> None:
     series, lags = case
     right = exact.newey_west_t(fractions(series), lags)
     assert_equal(port, port.newey_west_t(series, lags=lags), right, "t", "SCR-newey-west")
 
 
-@check("newey-west-large", clauses=["SCR-newey-west"], operations=["newey_west_t"])
+@checks.add("newey-west-large", "newey_west_t", "SCR-newey-west")
 def newey_west_large(port: JudgedPort, rng: Generator) -> None:
     for length, lags in zip(SIZES, (None, 70, 2), strict=True):
         shocks = decimals(rng, length + 1, missing=0.03)
         port.newey_west_t((shocks[1:] + shocks[:-1] + 0.5).round(2), lags=lags)
 
 
-@check(
+@checks.add(
     "point-scores-scale",
-    clauses=["NUM-scale"],
-    operations=["out_of_sample_r2", "rank_ic", "newey_west_t"],
-    level="strict",
+    ["out_of_sample_r2", "rank_ic", "newey_west_t"],
+    "NUM-scale",
+    "strict",
     needs=["float64"],
 )
 def point_scores_scale(port: JudgedPort, rng: Generator) -> None:
@@ -120,20 +106,25 @@ def point_scores_scale(port: JudgedPort, rng: Generator) -> None:
             port.newey_west_t(y)
 
 
-R2_REFUSALS = refusals(
+checks.refusals(
     "out_of_sample_r2",
-    ([1, 2], [1], 0),
-    ([1, 2], [1, inf], 0),
-    ([1, nan], [nan, 1], 0),
-    ([1, 2], [0, 0], [1, 2]),
+    {"y": [1, 2], "predicted": [0, 0], "baseline": 0},
+    {"y": [1, nan], "predicted": [nan, 1]},
+    predicted=[[1], [1, inf]],
+    baseline=[[1, 2]],
 )
-RANK_IC_REFUSALS = refusals(
-    "rank_ic", ([1, 2], [1, 2], [1]), ([1, inf], [1, 2], [1, 1]), ([], [], [])
+checks.refusals(
+    "rank_ic",
+    {"y": [1, 2], "predicted": [1, 2], "dates": [1, 1]},
+    {"y": [], "predicted": [], "dates": []},
+    y=[[1, inf]],
+    dates=[[1]],
 )
-PAIRED_IC_REFUSALS = refusals("paired_ic", ([0, 1], [0]), ([0], [2]), ([], []))
-NEWEY_WEST_REFUSALS = refusals(
-    "newey_west_t",
-    ([1, 2], {"lags": -1}),
-    ([1, 2], {"lags": 2}),
-    ([1, inf], {"lags": 0}),
+checks.refusals(
+    "paired_ic",
+    {"first": [0], "second": [0]},
+    {"first": [], "second": []},
+    first=[[0, 1]],
+    second=[[2]],
 )
+checks.refusals("newey_west_t", {"series": [1, 2], "lags": 0}, series=[[1, inf]], lags=[-1, 2])

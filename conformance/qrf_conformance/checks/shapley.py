@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks.shared.for_each import for_each, refuses_each
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near, numbers_of
-from qrf_conformance.core.check import check
 from qrf_conformance.core.models import Model, polynomial
 from qrf_conformance.core.trees import Booster, Tree, assert_structure, leaves_of
 from qrf_conformance.exact import shapley as exact
@@ -23,8 +22,8 @@ from qrf_conformance.strategies.explanations import (
 )
 from qrf_conformance.strategies.tree_shapes import boxes, deep, ladder, on_thresholds, points
 from qrf_conformance.transport.judged import JudgedPort, under
-from qrf_conformance.transport.operations import all_operations
 
+checks = Checks()
 ANY_MODEL, CONDITIONAL, TREES = (
     "shapley_values",
     "conditional_shapley_values",
@@ -70,7 +69,11 @@ def _ask(port: JudgedPort, operation: str, model: Model, X: Any, background: Any
     return port.judged(operation, model, X, against)
 
 
-def _agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
+@checks.for_each(
+    "{}-exact", [TREES, PATHS], CLAUSES, given=explanations(trees_only=True), examples=30
+)
+@checks.for_each("{}-exact", [ANY_MODEL, CONDITIONAL], CLAUSES, given=explanations(), examples=30)
+def agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     case = _answerable(operation, case)
     answer, model = _ask(port, operation, *case), (case.model.kind, case.model.content)
     X, background = ([list(map(Fraction, row)) for row in table] for table in case[1:])
@@ -86,19 +89,7 @@ def _agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) 
     assert_near(answer, expected, play, name, CLAUSES[operation][0], "rows", "feature")
 
 
-@for_each([ANY_MODEL, CONDITIONAL], "exact", clauses=CLAUSES, given=explanations(), examples=30)
-def agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
-    _agrees_with_fractions(port, operation, case)
-
-
-@for_each(
-    [TREES, PATHS], "exact", clauses=CLAUSES, given=explanations(trees_only=True), examples=30
-)
-def trees_agree_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
-    _agrees_with_fractions(port, operation, case)
-
-
-@for_each(ALL, "axioms", clauses=["SHP-axioms"], given=explanations(trees_only=True), examples=12)
+@checks.for_each("{}-axioms", ALL, "SHP-axioms", given=explanations(trees_only=True), examples=12)
 def axioms(port: JudgedPort, operation: str, case: Explanation) -> None:
     model, X, background = _answerable(operation, case)
     first = _trees_of(model)
@@ -132,7 +123,7 @@ def axioms(port: JudgedPort, operation: str, case: Explanation) -> None:
         assert_near(found, expected, play, name, "SHP-axioms", "rows", "feature")
 
 
-@check("shapley-values-many-features", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
+@checks.add("shapley-values-many-features", ANY_MODEL, CLAUSES[ANY_MODEL])
 def many_features(port: JudgedPort, rng: Generator) -> None:
     sizes = [(p, m) for p in range(1, 7) for m in (1, 3)] + [(7, 19), (9, 1), (12, 2), (13, 1)]
     for n_features, n_background in sizes:
@@ -142,7 +133,7 @@ def many_features(port: JudgedPort, rng: Generator) -> None:
         )
 
 
-@check("shapley-values-many-rows", clauses=CLAUSES[ANY_MODEL], operations=[ANY_MODEL])
+@checks.add("shapley-values-many-rows", ANY_MODEL, CLAUSES[ANY_MODEL])
 def many_rows(port: JudgedPort, rng: Generator) -> None:
     sizes = (67, 131, 3), (37, 2, 6), (1031, 2, 4), (3, 131, 5), (2, 1031, 3), (1, 4099, 4)
     for n_rows, n_background, n_features in (*sizes, (9, 11, 9)):
@@ -154,14 +145,14 @@ def many_rows(port: JudgedPort, rng: Generator) -> None:
     port.shapley_values(polynomial((1, [0, 1])), [[5, -700]], drifting)
 
 
-@for_each([ANY_MODEL, TREES], "large-together", clauses=CLAUSES, level="strict")
+@checks.for_each("{}-large-together", [ANY_MODEL, TREES], CLAUSES, "strict")
 def large_together(port: JudgedPort, operation: str, rng: Generator) -> None:
     """Rows times background rows pass 2²⁰. Too slow, pair by pair, to ask of core."""
     model = Model("tree", boxes(rng, 1, 1)) if operation == TREES else polynomial((1, [0, 0]))
     port.judged(operation, model, points(rng, 1031, 1), points(rng, 1031, 1))
 
 
-@for_each([ANY_MODEL], "many-coalitions", clauses=CLAUSES, level="strict")
+@checks.for_each("{}-many-coalitions", ANY_MODEL, CLAUSES, "strict")
 def many_coalitions(port: JudgedPort, operation: str, rng: Generator) -> None:
     """Over 2²² coalitions in all, which a fast port takes in batches. Too slow to ask of core."""
     X, background = (port.rounded(near_one(rng, n_rows, 8), "X") for n_rows in (16_411, 1))
@@ -173,7 +164,7 @@ def many_coalitions(port: JudgedPort, operation: str, rng: Generator) -> None:
     assert_near(answer, expected, play, "the value", "SHP-interventional", "rows", "feature")
 
 
-@for_each([ANY_MODEL, TREES], "repeated-rows", clauses=CLAUSES)
+@checks.for_each("{}-repeated-rows", [ANY_MODEL, TREES], CLAUSES)
 def repeated_rows(port: JudgedPort, operation: str, rng: Generator) -> None:
     rows = points(rng, 5, 4)
     rows[1:3, :2], rows[3] = rows[0, :2], 0
@@ -186,7 +177,7 @@ def repeated_rows(port: JudgedPort, operation: str, rng: Generator) -> None:
         port.judged(operation, model, rows[:2] * (1 + port.standard.roundoff**0.45), rows[:1])
 
 
-@check("conditional-shapley-values-large", clauses=CLAUSES[CONDITIONAL], operations=[CONDITIONAL])
+@checks.add("conditional-shapley-values-large", CONDITIONAL, CLAUSES[CONDITIONAL])
 def conditional(port: JudgedPort, rng: Generator) -> None:
     sizes = (
         (5, 19, 3),
@@ -209,7 +200,7 @@ def conditional(port: JudgedPort, rng: Generator) -> None:
     port.conditional_shapley_values(interactions(rng, 4), point, point + np.eye(4))
 
 
-@for_each([TREES, PATHS], "large", clauses=CLAUSES)
+@checks.for_each("{}-large", [TREES, PATHS], CLAUSES)
 def large_trees(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, depth, n_features, n_rows, n_background in (
         (2, 0, 2, 2, 2),
@@ -240,7 +231,7 @@ def large_trees(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask(port, operation, small, few, many[many[:, 1].argsort()])
 
 
-@for_each([TREES, PATHS], "long-paths", clauses=CLAUSES)
+@checks.for_each("{}-long-paths", [TREES, PATHS], CLAUSES)
 def long_paths(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_features in (9, 19, 37, 70, 200):
         # Each cut reads a feature of its own, and a row goes on only where it holds a 1.
@@ -267,7 +258,7 @@ def long_paths(port: JudgedPort, operation: str, rng: Generator) -> None:
     _ask(port, operation, Model("tree", tree), np.vstack([X[:7], [300]]), X[7:12])
 
 
-@for_each([TREES, PATHS], "thresholds", clauses=CLAUSES)
+@checks.for_each("{}-thresholds", [TREES, PATHS], CLAUSES)
 def thresholds(port: JudgedPort, operation: str, rng: Generator) -> None:
     for trees, X in on_thresholds(rng):
         _ask(port, operation, Model("forest", trees), X, [[0.7]])
@@ -275,17 +266,13 @@ def thresholds(port: JudgedPort, operation: str, rng: Generator) -> None:
         _ask(port, operation, Model("forest", trees), X[-44:], X[:22])  # one step apart
 
 
-@for_each([*ALL, PATHS], "units", clauses=["NUM-scale"])
+@checks.for_each("{}-units", [*ALL, PATHS], "NUM-scale")
 def units(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e20)
 
 
-@for_each(
-    [*ALL, PATHS],
-    "extreme-scales",
-    clauses=["NUM-scale"],
-    level="strict",
-    needs=["float64", "float64-features"],
+@checks.for_each(
+    "{}-extreme-scales", [*ALL, PATHS], "NUM-scale", "strict", needs=["float64", "float64-features"]
 )
 def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     _in_other_units(port, operation, rng, 1e200)
@@ -306,27 +293,24 @@ def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: flo
         _ask(port, operation, Model("tree", raised), case.X, case.background)
 
 
-@for_each(ALL, "refusals", clauses=["NUM-refusal"], level="strict")
-def refusals(port: JudgedPort, operation: str, rng: Generator) -> None:
-    name = next(iter(all_operations()[operation].required))
-    tree = ladder(rng, np.array([0.5]))
-    valid = {name: Model("tree", tree), "X": [[0, 1]], "background": [[0, 1], [1, 1]]}
-    changes: list[dict[str, Any]] = [
-        *({"X": [[0, bad]]} for bad in (np.nan, np.inf)),
-        *({"background": [[0, 1], [bad, 1]]} for bad in (np.nan, -np.inf)),
-        {"background": [[0]]},
-        {"background": [[0, 1, 2]]},
-        {"model": Model("tree", tree._replace(feature=np.where(tree.feature < 0, -1, 2)))},
-        {"model": Model("forest", [])},
-    ]
-    if operation == CONDITIONAL:
-        changes.append({"X": [[0, 2]]})
-        # The value that no row shares is in each feature in turn, before a large background.
-        changes += [{"X": [x], "background": np.zeros((1024, 8))} for x in np.eye(8)]
-    refuses_each(port, operation, valid, changes)
+STUMP = ladder(np.random.default_rng(0), np.array([0.5]))
+READS_COLUMN_2 = STUMP._replace(feature=np.where(STUMP.feature < 0, -1, 2))
+VALID = dict.fromkeys(["predict", "model"], Model("tree", STUMP))
+# No background row shares the value: in each feature in turn, before a large background.
+UNMATCHED: list[dict[str, Any]] = [{"X": [[0, 2]]}]
+UNMATCHED += [{"X": [x], "background": np.zeros((1024, 8))} for x in np.eye(8)]
+for name in ALL:
+    checks.refusals(
+        name,
+        {**VALID, "X": [[0, 1]], "background": [[0, 1], [1, 1]]},
+        *(UNMATCHED if name == CONDITIONAL else []),
+        X=[[[0, np.nan]], [[0, np.inf]]],
+        background=[[[0, 1], [np.nan, 1]], [[0, 1], [-np.inf, 1]], [[0]], [[0, 1, 2]]],
+        model=[Model("tree", READS_COLUMN_2), Model("forest", [])],
+    )
 
 
-@for_each([PATHS], "covers", clauses=CLAUSES)
+@checks.for_each("{}-covers", PATHS, CLAUSES)
 def uneven_covers(port: JudgedPort, operation: str, rng: Generator) -> None:
     """Covers are weights of any size, and a leaf may have none."""
     model, X = Model("tree", boxes(rng, 5, 4, stop=0)), points(rng, 37, 4)
@@ -339,12 +323,9 @@ def uneven_covers(port: JudgedPort, operation: str, rng: Generator) -> None:
     port.judged(operation, model, X, [cover])
 
 
-@for_each([PATHS], "refusals", clauses=["NUM-refusal"], level="strict")
-def refused_covers(port: JudgedPort, operation: str, rng: Generator) -> None:
-    valid = {
-        "model": Model("tree", ladder(rng, np.array([0.5]))),
-        "X": [[0]],
-        "covers": [[2, 1, 1]],
-    }
-    spoilt = [[0, 0, 0]], [[1, 2, -1]], [[2, 1, np.nan]], [[2, 1]], [[2, 1, 1]] * 2
-    refuses_each(port, operation, valid, [{"X": [[np.nan]]}, *({"covers": c} for c in spoilt)])
+checks.refusals(
+    PATHS,
+    {**VALID, "X": [[0]], "covers": [[2, 1, 1]]},
+    X=[[[np.nan]]],
+    covers=[[[0, 0, 0]], [[1, 2, -1]], [[2, 1, np.nan]], [[2, 1]], [[2, 1, 1]] * 2],
+)

@@ -1,6 +1,6 @@
 """A check is a named way to exercise a port."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -31,22 +31,3 @@ class Check:
     examples: int = 1
     chapter: str = ""
     scopes: tuple[str, ...] = ()
-
-
-def check(
-    id: str,
-    *,
-    clauses: Sequence[str],
-    operations: Sequence[str],
-    level: Level = "core",
-    needs: Sequence[Need] = (),
-    given: "SearchStrategy[Any] | None" = None,
-    examples: int = 40,
-) -> Callable[[Body], Check]:
-    """Declare a property `body(port, case)` over `given`, or else a seeded `body(port, rng)`."""
-
-    def declare(body: Body) -> Check:
-        count = 1 if given is None else examples
-        return Check(id, tuple(clauses), tuple(operations), body, level, tuple(needs), given, count)
-
-    return declare

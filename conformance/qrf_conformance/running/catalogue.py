@@ -27,7 +27,7 @@ from qrf_conformance.core.check import Check
 from qrf_conformance.core.clauses import CHAPTERS
 from qrf_conformance.vectors import as_check, load_vectors
 
-# The modules that hold each chapter's checks, at their top level, alone or in lists.
+# The modules that hold each chapter's checks, each in its list `checks`.
 MODULES = {
     "cart": [cart],
     "bagging": [bagging],
@@ -47,10 +47,9 @@ MODULES = {
 def chapter_checks(chapter: str) -> list[Check]:
     """A chapter's vectors, then its properties and large inputs."""
     found = [*map(as_check, load_vectors(chapter))]
-    for value in (value for module in MODULES.get(chapter, ()) for value in vars(module).values()):
-        found += value if isinstance(value, list) else [value]
+    found += [check for module in MODULES.get(chapter, ()) for check in module.checks]
     found += [check for check in models.CHECKS if check.chapter == chapter]
-    return [replace(check, chapter=chapter) for check in found if isinstance(check, Check)]
+    return [replace(check, chapter=chapter) for check in found]
 
 
 def all_checks() -> list[Check]:

@@ -27,7 +27,6 @@ from qrf_conformance.transport.judged import JudgedPort
 from qrf_conformance.transport.port import Port
 from qrf_conformance.vectors import simplest_call
 
-CALLS_KEPT = 3
 LACKS_OPERATION = "the port lacks an operation"
 
 
@@ -84,8 +83,6 @@ def run_check(
     except NotChecked as reason:
         status: Any = "not-applicable" if isinstance(reason, NotApplicable) else "not-checked"
         return Result(check, status, reason=str(reason))
-    for call in failure.calls if failure else []:
-        call.measured = None  # it can be far larger than the call
     if failure and shrink:
         failure = diagnosed(failure, port, standard)
     return Result(check, "failed" if failure else "passed", failure)
@@ -101,7 +98,7 @@ def _attempt(port: Port, check: Check, case: Any) -> Failure | None:
             judged.unjudged(name, **simplest_call(name))
     except (Fault, PortError) as error:
         alone = judged.calls and judged.calls[-1].fault
-        return Failure.of(error, judged.calls[-1 if alone else -CALLS_KEPT :], subject)
+        return Failure.of(error, judged.calls[-1:] if alone else judged.calls, subject)
     except (NotChecked, HypothesisException):
         raise
     except Exception as error:

@@ -14,29 +14,30 @@ from qrf_conformance.core.standard import Standard
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import Port
 
+CALLS_KEPT = 3  # for the report of a fault that no one call shows
 FEATURES = ("X", "x", "X_train", "background", "queries", "threshold")
 
 
 @dataclass
 class Call:
-    """One call to the code under test, kept for the report, with what its judge found."""
+    """One call to the code under test, kept for the report, with any fault that its judge found."""
 
     operation: Operation
     arguments: Arguments
     answered: bool = False
     answer: Any = None
     fault: Fault | None = None
-    measured: Any = None
 
 
 class JudgedPort:
-    """Calls a port, judges every answer, and records the calls."""
+    """Calls a port, judges every answer, and records the last calls."""
 
     def __init__(self, port: Port, *, strict: bool = False) -> None:
         self.port = port
         self.standard = Standard.declared(port.precision, strict)
         self.calls: list[Call] = []
         self.refused: set[str] = set()
+        self.measured: Any = None  # by the judge of the last call
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in all_operations():
@@ -61,9 +62,9 @@ class JudgedPort:
     def judged(self, name: str, /, *positional: Any, **keywords: Any) -> Any:
         """The port's answer, once the operation's judge has accepted it."""
         answer = self.unjudged(name, *positional, **keywords)
-        call = self.calls[-1]
+        call, self.measured = self.calls[-1], None
         try:
-            call.measured = call.operation.assess(answer, call.arguments, self.standard)
+            self.measured = call.operation.assess(answer, call.arguments, self.standard)
         except Fault as fault:
             call.fault = fault
             raise
@@ -77,6 +78,7 @@ class JudgedPort:
         arguments = dict(zip(operation.required, positional, strict=False), **keywords)
         call = Call(operation, self.rounded(operation.read(arguments)))
         self.calls.append(call)
+        del self.calls[:-CALLS_KEPT]
         call.answer = self.port.call(operation, call.arguments)
         call.answered = True
         return call.answer
@@ -95,10 +97,12 @@ class JudgedPort:
 
 @contextmanager
 def under(clause: str, cause: str = "") -> Iterator[None]:
-    """File any Fault in the block under `clause`, where the input is what tests that clause."""
+    """File any Fault in the block under `clause`, if there is one: the input tests that clause."""
     try:
         yield
     except Fault as fault:
+        if not clause:
+            raise
         message = f"{cause}: {fault.message}" if cause else fault.message
         raise Fault(
             clause, message, expected=fault.expected, actual=fault.actual, **fault.where

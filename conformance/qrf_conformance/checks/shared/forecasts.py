@@ -8,7 +8,6 @@ from numpy.random import Generator
 
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.check import Check, check
 from qrf_conformance.transport.judged import JudgedPort
 
 SIZES = (67, 1031, 66_001)  # just past a vector width, a block, and a 16-bit index
@@ -33,20 +32,3 @@ def assert_equal(port: JudgedPort, answer: Any, expected: Any, name: str, clause
     right = np.array(expected, dtype=np.float64)
     tolerance = 2**14 * port.standard.roundoff * np.maximum(1, np.abs(right))
     assert_near(answer, right, tolerance, name, clause)
-
-
-def refusals(operation: str, *calls: tuple[Any, ...]) -> Check:
-    """The strict check that each call is refused. A dict at its end holds the keywords."""
-
-    @check(
-        f"{operation.replace('_', '-')}-refusals",
-        clauses=["NUM-refusal"],
-        operations=[operation],
-        level="strict",
-    )
-    def refused(port: JudgedPort, rng: Generator) -> None:
-        for call in calls:
-            *positional, keywords = call if isinstance(call[-1], dict) else (*call, {})
-            port.refuses("NUM-refusal", operation, *positional, **keywords)
-
-    return refused

@@ -1,19 +1,19 @@
 """The checks of every operation that finds cuts. A port may offer one alone, so each gets all."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
-from qrf_conformance.core.check import Body, Check, Level
+from qrf_conformance.core.check import Body
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.standard import Standard
+from qrf_conformance.core.standard import Standard, exact_steps
 from qrf_conformance.exact import trees as exact
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
@@ -22,6 +22,8 @@ from qrf_conformance.transport.judged import JudgedPort, under
 
 CUT_CLAUSES = ["CART-best-cut", "CART-legal-cut", "CART-threshold", "CART-leaf-value"]
 TREE_CLAUSES = [*CUT_CLAUSES, "CART-stopping", "CART-structure"]
+Maker = Callable[[Generator], Iterable[Sample]]
+INVALID = "{}-invalid-arguments"
 TWO_ROWS = {"X": [[0], [1]], "y": [0, 1]}
 
 
@@ -91,17 +93,17 @@ def _agrees_with_exact(grower: Grower, port: JudgedPort, sample: Sample) -> None
     cases = [(*told, sample.X, 1.0) for told in _restatements(sample)]
     cases.append((" after rescaling", "NUM-scale", rescaled, rescaled.X, -0.375))
     for how, clause, told, X, factor in cases:
-        with under(clause) if clause != "CART-best-cut" else nullcontext():
+        with under("" if clause == "CART-best-cut" else clause):
             answer = grower.call(port, told)
-        if grower.fitted and (clear or (port.standard.strict and is_double(port))):
+        if grower.fitted and (clear or exact_steps(port.standard)):
             actual = grower.fitted(answer, X)[kept] / factor
             clause = clause if clear else "CART-ties"
             assert_agrees(port, actual, expected[kept], f"the fitted value{how}", clause)
 
 
-def _weighted(port: JudgedPort, rng: Generator) -> Iterator[Sample]:
+def _weighted(rng: Generator, *, double: bool, single_x: bool) -> Iterator[Sample]:
     plain = sets.ordinary(rng)
-    span = 13 if is_double(port) else 4
+    span = 13 if double else 4
     yield plain._replace(sample_weight=rng.uniform(0.01, 0.99, 41), min_samples_leaf=3)
     yield plain._replace(sample_weight=2 ** rng.uniform(-span, span, 41))
     yield plain._replace(sample_weight=np.ceil(rng.uniform(1, 70_000, 41)), min_samples_leaf=4)
@@ -141,31 +143,13 @@ def refusing(port: JudgedPort) -> JudgedPort:
     return twin
 
 
-def invalid_arguments(operation: str, good: Mapping[str, Any], **bad: Sequence[Any]) -> Check:
-    """Each bad value, put in place of a good one, must be refused."""
+def growth_checks(checks: Checks, grower: Grower) -> None:
+    """Declare properties, large inputs, weights, scales, ties and refusals for one operation."""
+    operation, clauses = grower.operation, grower.clauses
 
-    def body(port: JudgedPort, _: Generator) -> None:
-        for name, values in bad.items():
-            for value in values:
-                port.refuses("NUM-refusal", operation, **{**good, name: value})
-
-    name = f"{operation.replace('_', '-')}-invalid-arguments"
-    return Check(name, ("NUM-refusal",), (operation,), body, "strict")
-
-
-def growth_checks(grower: Grower) -> list[Check]:
-    """Properties, large inputs, weights, scales, ties and refusals for one operation."""
-    name, clauses = grower.operation.replace("_", "-"), tuple(grower.clauses)
-
-    def declare(suffix: str, cited: Sequence[str], body: Body, level: Level = "core") -> Check:
-        return Check(f"{name}-{suffix}", tuple(cited), (grower.operation,), body, level)
-
-    def on(
-        make: Callable[[JudgedPort, Generator], Iterable[Sample]], clause: str = "", cause: str = ""
-    ) -> Body:
+    def on(make: Maker, clause: str = "", cause: str = "") -> Body:
         def body(port: JudgedPort, rng: Generator) -> None:
-            for sample in make(port, rng):
-                port.calls.clear()
+            for sample in make(rng):
                 try:
                     grower.call(port, sample)
                 except Fault:
@@ -182,10 +166,11 @@ def growth_checks(grower: Grower) -> list[Check]:
         return body
 
     def at_precision(make: Callable[..., Iterable[Sample]], clause: str = "") -> Body:
-        def made(port: JudgedPort, rng: Generator) -> Iterable[Sample]:
-            return make(rng, double=is_double(port), single_x=port.standard.features == "float32")
+        def body(port: JudgedPort, rng: Generator) -> None:
+            single_x = port.standard.features == "float32"
+            on(partial(make, double=is_double(port), single_x=single_x), clause)(port, rng)
 
-        return on(made, clause)
+        return body
 
     def precision(port: JudgedPort, rng: Generator) -> None:
         """An answer that only a float32 port may give is the fault of the declaration."""
@@ -203,31 +188,30 @@ def growth_checks(grower: Grower) -> list[Check]:
             grower.call(refusing(port), sample)
 
     rounds_up = "the midpoint of two neighbouring float32 values must not round up to the greater"
-    neighbours = on(lambda _, rng: sets.neighbours(rng), "CART-threshold", rounds_up)
     agreement = partial(_agrees_with_exact, grower)
     restated = (*clauses, "CART-sample-weight", "NUM-scale")
-    checks = [
-        replace(declare("exact", restated, agreement), strategy=samples(), examples=8),
-        declare("small-grids", clauses, on(lambda _, rng: sets.small_grids(rng, 30))),
-        declare("fine-distinctions", clauses, at_precision(sets.fine_distinctions)),
-        declare("ends", clauses, on(lambda _, rng: sets.at_the_ends(rng))),
-        declare("wide", clauses, on(lambda _, rng: sets.wide(rng))),
-        declare("sizes", clauses, on(lambda _, rng: sets.of_every_size(rng))),
-        declare("huge", clauses, on(lambda _, rng: sets.huge(rng))),
-        declare("neighbours", ["CART-threshold"], neighbours),
-        declare("precision", ["NUM-precision"], precision),
-        declare("weights", ["CART-sample-weight"], on(_weighted, "CART-sample-weight")),
-        declare("units", ["NUM-scale"], at_precision(sets.in_other_units, "NUM-scale")),
-        declare("extremes", ["NUM-scale"], at_precision(sets.at_extremes, "NUM-scale"), "strict"),
-        declare("refusals", ["NUM-refusal"], refusals, "strict"),
-    ]
+    add = checks.add
+    add("{}-exact", operation, restated, given=samples(), examples=8)(agreement)
+    add("{}-small-grids", operation, clauses)(on(partial(sets.small_grids, count=30)))
+    add("{}-fine-distinctions", operation, clauses)(at_precision(sets.fine_distinctions))
+    add("{}-ends", operation, clauses)(on(sets.at_the_ends))
+    add("{}-wide", operation, clauses)(on(sets.wide))
+    add("{}-sizes", operation, clauses)(on(sets.of_every_size))
+    add("{}-huge", operation, clauses)(on(sets.huge))
+    add("{}-neighbours", operation, "CART-threshold")(
+        on(sets.neighbours, "CART-threshold", rounds_up)
+    )
+    add("{}-precision", operation, "NUM-precision")(precision)
+    add("{}-weights", operation, "CART-sample-weight")(
+        at_precision(_weighted, "CART-sample-weight")
+    )
+    add("{}-units", operation, "NUM-scale")(at_precision(sets.in_other_units, "NUM-scale"))
+    add("{}-extremes", operation, "NUM-scale", "strict")(
+        at_precision(sets.at_extremes, "NUM-scale")
+    )
+    add("{}-refusals", operation, "NUM-refusal", "strict")(refusals)
     if "CART-best-cut" in clauses:
-        tie_clauses = ("CART-ties", *clauses)
-        ties = declare("ties", tie_clauses, on(lambda _, rng: sets.tied(rng)), "strict")
-        canonical = declare("canonical", tie_clauses, agreement, "strict")
-        checks += [
-            declare("large-together", clauses, on(lambda _, rng: sets.large_together(rng))),
-            replace(ties, needs=("float64",)),
-            replace(canonical, strategy=samples(), examples=6),
-        ]
-    return checks
+        ties = ("CART-ties", *clauses)
+        add("{}-large-together", operation, clauses)(on(sets.large_together))
+        add("{}-ties", operation, ties, "strict", needs=["float64"])(on(sets.tied))
+        add("{}-canonical", operation, ties, "strict", given=samples(), examples=6)(agreement)

@@ -1,14 +1,14 @@
 """The checks of every operation that sends rows down given trees."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.growers import is_double, refusing
 from qrf_conformance.core.arrays import Floats
-from qrf_conformance.core.check import Body, Check, Level
+from qrf_conformance.core.check import Body
 from qrf_conformance.core.trees import Tree
 from qrf_conformance.strategies import tree_shapes as shapes
 from qrf_conformance.strategies.tree_shapes import Case
@@ -36,23 +36,21 @@ def _invalid() -> Iterator[Case]:
     yield tree([], [], [], [], []), X
 
 
-def reading_checks(operation: str, clauses: Sequence[str], read: Reader) -> list[Check]:
-    """Thresholds, large inputs, scales and refusals for one operation."""
+def reading_checks(checks: Checks, operation: str, clause: str, read: Reader) -> None:
+    """Declare thresholds, large inputs, scales and refusals for one operation."""
 
-    def declare(suffix: str, cited: Sequence[str], body: Body, level: Level = "core") -> Check:
-        name = f"{operation.replace('_', '-')}-{suffix}"
-        return Check(name, tuple(cited), (operation,), body, level)
-
-    def on(make: Callable[[Generator], Iterable[Case]], clause: str = "") -> Body:
+    def on(make: Callable[[Generator], Iterable[Case]]) -> Body:
         def body(port: JudgedPort, rng: Generator) -> None:
-            if clause:  # a fault that rows away from every threshold show is not this clause's
-                read(port, [shapes.boxes(rng, 3, 2)] * 2, shapes.points(rng, 20, 2) + 0.5, 1)
             for trees, X in make(rng):
-                port.calls.clear()
-                with under(clause) if clause else nullcontext():
-                    read(port, trees, X, 1)
+                read(port, trees, X, 1)
 
         return body
+
+    def thresholds(port: JudgedPort, rng: Generator) -> None:
+        # A fault that rows away from every threshold show is not the routing's.
+        read(port, [shapes.boxes(rng, 3, 2)] * 2, shapes.points(rng, 20, 2) + 0.5, 1)
+        with under("CART-routing"):
+            on(shapes.on_thresholds)(port, rng)
 
     def scales(port: JudgedPort, rng: Generator) -> None:
         trees, X = [shapes.boxes(rng, 3, 2) for _ in range(3)], shapes.points(rng, 20, 2)
@@ -66,12 +64,11 @@ def reading_checks(operation: str, clauses: Sequence[str], read: Reader) -> list
         for trees, X in _invalid():
             read(refusing(port), trees, X, 1)
 
-    return [
-        declare("thresholds", ["CART-routing", *clauses], on(shapes.on_thresholds, "CART-routing")),
-        declare("sizes", clauses, on(shapes.of_every_size)),
-        declare("large-together", clauses, on(shapes.large_together)),
-        declare("units", ["NUM-scale"], scales),
-        declare("very-deep", clauses, on(lambda rng: [shapes.deep(rng, 1500)]), "strict"),
-        declare("extremes", ["NUM-scale"], scales, "strict"),
-        declare("refusals", ["NUM-refusal"], refusals, "strict"),
-    ]
+    add = checks.add
+    add("{}-thresholds", operation, ["CART-routing", clause])(thresholds)
+    add("{}-sizes", operation, clause)(on(shapes.of_every_size))
+    add("{}-large-together", operation, clause)(on(shapes.large_together))
+    add("{}-units", operation, "NUM-scale")(scales)
+    add("{}-very-deep", operation, clause, "strict")(on(lambda rng: [shapes.deep(rng, 1500)]))
+    add("{}-extremes", operation, "NUM-scale", "strict")(scales)
+    add("{}-refusals", operation, "NUM-refusal", "strict")(refusals)

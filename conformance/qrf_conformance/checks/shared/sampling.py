@@ -6,15 +6,16 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.growers import TREE_CLAUSES, settings
 from qrf_conformance.core.arrays import Flags
-from qrf_conformance.core.check import Check
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.growth import Growth
 from qrf_conformance.judges.randomness import assert_feature_draws, assert_unrelated
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.transport.judged import JudgedPort, under
+from qrf_conformance.transport.operations import all_operations
 
 Inputs = Callable[[Sample, int], dict[str, Any]]
 """The arguments, besides the sample's own, that make an operation grow so many trees."""
@@ -43,7 +44,7 @@ def assert_own_streams(
         assert_unrelated(np.vstack([draw(count, seed) for seed in seeds]), names, clause, members)
 
 
-def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]:
+def sampling_checks(checks: Checks, operation: str, inputs: Inputs | None = None) -> None:
     """Legal, uniform and independent draws of features, and the use of the seed."""
 
     def arguments(sample: Sample, n_trees: int, share: float, seed: int | None) -> dict[str, Any]:
@@ -56,8 +57,9 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
         """The port's trees, as their judge measured them."""
         port.calls.clear()
         port.judged(operation, **arguments(sample, n_trees, share, seed))
-        return cast(Growth, port.calls[-1].measured)
+        return cast(Growth, port.measured)
 
+    @checks.add("{}-drawn-features", operation, [CLAUSE, *TREE_CLAUSES])
     def legal(port: JudgedPort, rng: Generator) -> None:
         for n_features, share in (
             (3, 1),
@@ -73,6 +75,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
             grow(port, sample._replace(min_samples_leaf=n_features % 3 + 1), 2, share, n_features)
         grow(port, sets.with_every_option(sets.ordinary(rng, 131, 5)), 2, 2, 0)
 
+    @checks.add("{}-uniform-features", operation, CLAUSE)
     def uniform(port: JudgedPort, rng: Generator) -> None:
         # (rows in all, trees, features, max_features, leaf floor)
         for total, n_trees, n_features, share, floor in (
@@ -90,6 +93,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
             sample, seed = Sample(X, y, None, depth, floor), int(rng.integers(2**31))
             assert_feature_draws(grow(port, sample, n_trees, share, seed))
 
+    @checks.add("{}-draws-on-few-rows", operation, CLAUSE)
     def few_rows(port: JudgedPort, rng: Generator) -> None:
         """The best of 16 features is in half the draws: in none or all of 48, under once in 1e9."""
         y = np.arange(8.0)
@@ -101,6 +105,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
             message = "the number of 48 stumps that drew the best feature is not what chance gives"
             raise Fault(CLAUSE, message, expected="about 24", actual=int(used.sum()))
 
+    @checks.add("{}-drawn-ties", operation, "CART-ties", "strict", needs=["float64"])
     def drawn_ties(port: JudgedPort, rng: Generator) -> None:
         """The lowest of k copies, drawn from p, is never past feature p − k."""
         X, y, *_ = sets.ordinary(rng, 67, 1)
@@ -114,6 +119,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
     def cuts_with(port: JudgedPort, sample: Sample, seed: int | None) -> list[int]:
         return sorted(grow(port, sample, 2, 1, seed).nodes.feature.tolist())
 
+    @checks.add("{}-seeds-differ", operation, CLAUSE)
     def seeds_differ(port: JudgedPort, rng: Generator) -> None:
         """Stumps show the draws whatever the bags. Eight agree with probability under 1e-9."""
         sample = sets.ordinary(rng, 20, 40)._replace(max_depth=1)
@@ -121,6 +127,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
         if all(first == other for other in others):
             raise Fault(CLAUSE, "seeds 0 to 7 all draw the same features")
 
+    @checks.add("{}-own-feature-streams", operation, CLAUSE)
     def own_streams(port: JudgedPort, rng: Generator) -> None:
         """All features are copies, so each of a tree's 15 cuts shows the one that it drew."""
         x = np.arange(16)
@@ -137,6 +144,7 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
 
         assert_own_streams(used, CLAUSE, "features drawn", most=1031 if inputs else 1)
 
+    @checks.add("{}-seed-repeats", operation, CLAUSE, "strict")
     def seed_repeats(port: JudgedPort, rng: Generator) -> None:
         sample = sets.ordinary(rng, 20, 40)
         if cuts_with(port, sample, 5) != cuts_with(port, sample, 5):
@@ -144,48 +152,27 @@ def sampling_checks(operation: str, inputs: Inputs | None = None) -> list[Check]
         if cuts_with(port, sample, None) != cuts_with(port, sample, 0):
             raise Fault(CLAUSE, "the default seed gives other trees than seed 0")
 
-    def refusals(port: JudgedPort, rng: Generator) -> None:
-        for share, seed in ((0, 0), (-1, 0), (4, 0), (0.0, 0), (1.5, 0), (np.nan, 0), (1, -1)):
-            port.refuses(
-                "NUM-refusal", operation, **arguments(sets.noise(rng, 4, 3), 1, share, seed)
-            )
-
-    name, operations = operation.replace("_", "-"), (operation,)
-    return [
-        Check(f"{name}-drawn-features", (CLAUSE, *TREE_CLAUSES), operations, legal),
-        Check(f"{name}-uniform-features", (CLAUSE,), operations, uniform),
-        Check(f"{name}-draws-on-few-rows", (CLAUSE,), operations, few_rows),
-        Check(f"{name}-drawn-ties", ("CART-ties",), operations, drawn_ties, "strict", ("float64",)),
-        Check(f"{name}-seeds-differ", (CLAUSE,), operations, seeds_differ),
-        Check(f"{name}-own-feature-streams", (CLAUSE,), operations, own_streams),
-        Check(f"{name}-seed-repeats", (CLAUSE,), operations, seed_repeats, "strict"),
-        Check(f"{name}-invalid-draws", ("NUM-refusal",), operations, refusals, "strict"),
-    ]
+    valid = arguments(sets.noise(np.random.default_rng(0), 4, 3), 1, 1, 0)
+    shares = [0, -1, 4, 0.0, 1.5, np.nan]
+    checks.refusals(operation, valid, id="{}-invalid-draws", max_features=shares, seed=[-1])
 
 
-def counting_checks(operation: str, clause: str, too_many: list[tuple[int, float]]) -> list[Check]:
+def counting_checks(checks: Checks, operation: str, clause: str, too_many: list[int]) -> None:
     """Counts and shares of a total, for `feature_count` or `bag_size`."""
 
+    @checks.add("{}-shares", operation, clause)
     def counts(port: JudgedPort, _: Generator) -> None:
         for total in (1, 2, 7, 10, 64, 257, 70_001, 16_777_219):
             for share in (1, total, (total + 1) // 2, 1.0, 0.5, 0.75, 0.999, 1 / 3 + 1e-3, 1e-9):
-                port.calls.clear()
                 port.judged(operation, total, share)
 
+    @checks.add("{}-steps", operation, "NUM-counts", "strict")
     def steps(port: JudgedPort, _: Generator) -> None:
         port.judged(operation, 10, 0.75)
         with under("NUM-counts"):
             for total, share in (*STEPS, (10, 0.7 - 3e-13), (10, 0.7 - 2e-12)):
-                port.calls.clear()
                 port.judged(operation, total, share)
 
-    def refusals(port: JudgedPort, _: Generator) -> None:
-        for total, share in (*too_many, (0, 1), (3, 0), (3, -1), (3, 0.0), (3, 1.5), (3, np.nan)):
-            port.refuses("NUM-refusal", operation, total, share)
-
-    name, operations = operation.replace("_", "-"), (operation,)
-    return [
-        Check(f"{name}-shares", (clause,), operations, counts),
-        Check(f"{name}-steps", ("NUM-counts",), operations, steps, "strict"),
-        Check(f"{name}-refusals", ("NUM-refusal",), operations, refusals, "strict"),
-    ]
+    total, share = all_operations()[operation].required
+    shares = [*too_many, 0, -1, 0.0, 1.5, np.nan]
+    checks.refusals(operation, {total: 3, share: 1}, {total: 0}, *({share: bad} for bad in shares))
