@@ -189,6 +189,23 @@ def test_one_wrong_cut_is_located(name, change, cause):
     assert cause in failure.detail
 
 
+def test_any_order_of_many_columns_is_traced():
+    rng = np.random.default_rng(0)
+    X, order = rng.normal(size=(300, 30)), rng.permutation(30)
+    model = ensemble.HistGradientBoostingRegressor(max_iter=8).fit(X, X[:, 0] * X[:, 1])
+    failure = audit_predictor(model, lambda X: model.predict(X[:, order])).failure
+    assert f"it reads column {order[0]} for 0, {order[1]} for 1" in failure.detail
+
+
+def test_of_two_wrong_leaves_one_is_located_and_no_cause_is_claimed():
+    engine = Engine(fitted("hist"))
+    places = [(tree, np.flatnonzero(engine.trees[tree].leaf)[-1]) for tree in (2, 9)]
+    engine.at(*places[0], "value", lambda v: v + 0.01).at(*places[1], "value", lambda v: v - 0.3)
+    failure = audit_predictor(fitted("hist"), engine).failure
+    assert (failure.tree, failure.node) in places
+    assert "No known cause explains every mismatch" in failure.detail
+
+
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(trial, "SIZES", (1, 17))
@@ -227,6 +244,17 @@ def test_float32_errors_that_all_lean_one_way_are_allowed(mean, lanes, small_bat
     model = ensemble.RandomForestRegressor(1, bootstrap=False).fit(x[:, None], 7 * x + 0.99)
     model.estimators_ *= 500
     assert audit_predictor(model, Engine(model, sums=np.float32, mean=mean, lanes=lanes)).ok
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-9, 1e20])
+def test_the_tolerance_follows_the_scale_of_the_targets(scale, small_batches):
+    X, y = data()
+    model = ensemble.HistGradientBoostingRegressor(max_iter=12).fit(X, y)
+    for (predictor,) in model._predictors:
+        predictor.nodes["value"] *= scale
+    model._baseline_prediction *= scale
+    assert audit_predictor(model, Engine(model, sums=np.float32)).ok
+    assert not audit_predictor(model, Engine(model).each("value", lambda v: 1.001 * v)).ok
 
 
 def in_batches(change):

@@ -183,26 +183,24 @@ def path(model: Model, leaves: Indices) -> tuple[Indices, Indices]:
     return steps, leaf
 
 
-def columns(model: Model, X: Floats, answers: Floats, names: Sequence[Any] | None) -> list[Guess]:
-    """An order of the columns that gives these answers, if any: a usual one, bettered by swaps."""
+def columns(model: Model, X: Floats, answers: Floats, orders: list[Indices]) -> list[Guess]:
+    """An order of the columns that gives these answers, if any: a likely one, bettered by swaps."""
     X, answers, plain = X[:48], answers[:48], np.arange(X.shape[1])
 
-    def closest(orders: Any) -> Indices:
-        tables = X[:, orders].swapaxes(0, 1).reshape(-1, len(plain))
-        errors = np.abs(model.predict(tables).reshape(len(orders), -1) - answers)
-        return np.asarray(orders[np.sqrt(errors).sum(axis=1).argmin()])
+    def closest(tried: Indices) -> Indices:
+        tables = X[:, tried].swapaxes(0, 1).reshape(-1, len(plain))
+        errors = np.abs(model.predict(tables).reshape(len(tried), -1) - answers)
+        return np.asarray(tried[np.sqrt(errors).sum(axis=1).argmin()])
 
-    usual = [plain, plain[::-1], np.roll(plain, 1), np.roll(plain, -1)]
-    by_name = np.argsort([str(name) for name in (plain if names is None else names)])
-    order = closest(np.array([*usual, by_name, by_name.argsort()]))
+    order = closest(np.array([plain, plain[::-1], np.roll(plain, 1), np.roll(plain, -1), *orders]))
     cuts = np.bincount(model.nodes.feature[model.nodes.left >= 0], minlength=len(plain))
     turns = SWAPPING_WORK // (X.size * max(model.used, len(plain)))
     for feature in np.tile(np.argsort(-cuts, kind="stable"), 4)[:turns]:
         if not model.wrong(X[:, order], answers).any():
             break
-        orders, other = np.tile(order, (len(plain), 1)), np.roll(plain, -feature)
-        orders[plain, other], orders[:, feature] = order[feature], order[other]
-        order = closest(orders)
+        swaps, other = np.tile(order, (len(plain), 1)), np.roll(plain, -feature)
+        swaps[plain, other], swaps[:, feature] = order[feature], order[other]
+        order = closest(swaps)
     moved = [f"{order[at]} for {at}" for at in np.flatnonzero((order != plain) & (cuts > 0))]
     words = f"has the columns out of order: it reads column {', '.join(moved[:8])}"
     guess = Guess(words + ", ..." * (len(moved) > 8), _prepared(model, lambda X: X[:, order]))

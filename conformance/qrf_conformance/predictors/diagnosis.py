@@ -16,6 +16,7 @@ from qrf_conformance.predictors.model import Model
 from qrf_conformance.predictors.rows import Rows
 
 SAMPLE = 150  # wrong rows, and as many right ones, on which guesses are tried
+MOST_COLUMNS = 300  # whose order is traced by asking the engine
 
 
 class Answered(NamedTuple):
@@ -60,7 +61,9 @@ def diagnose(told: Answered, first: int, names: Sequence[Any] | None) -> Diagnos
     found, local = _widespread(told, row, answer, causes.explanation), leaf or cut
     if len(found) != 1 and leaf and not _refuting(told, leaf, told.wrong).size:
         found = [leaf]
-    found = found or _widespread(told, row, answer, partial(causes.columns, names=names))
+    found = found or _widespread(
+        told, row, answer, partial(causes.columns, orders=_orders(told, names))
+    )
     if not found and cut and not _refuting(told, cut, told.wrong).size:
         found = [cut]
     if found:
@@ -106,12 +109,40 @@ def _places(told: Answered, row: Floats, answer: Floats) -> tuple[Guess | None, 
     """The one leaf, and the one cut, that would account for this row and those near it."""
     model, (near, near_answers) = told.model, _neighbours(told, row)
     X, answers = np.concatenate([row, near]), np.append(answer, near_answers)
-    leaf = causes.one_leaf(model, X, answers)
+    # An error that is neither this row's nor none belongs to another fault.
+    error = model.link.to_sum(answers) - model.link.to_sum(model.predict(X))
+    alike = ~(np.minimum(np.abs(error), np.abs(error - error[0])) > abs(error[0]) / 3)
+    leaf = causes.one_leaf(model, X[alike], answers[alike])
     reach = (model.leaves(X) == leaf.nodes[0]).any(axis=0)
-    holds = not leaf.model.wrong(X[reach], answers[reach]).any()
+    left = leaf.model.wrong(X[reach], answers[reach])
+    holds = not left[alike[reach]].any() and left.mean() < 0.5
     sample = spread(told.wrong)
     X, answers = np.concatenate([row, told.rows[sample]]), np.append(answer, told.answers[sample])
     return leaf if holds else None, causes.one_cut(model, X, answers)
+
+
+def _orders(told: Answered, names: Sequence[Any] | None) -> list[Indices]:
+    """Orders in which the engine may read its columns: by name, or as its answers show.
+
+    From the roots down, each feature's first cut is crossed by one column at a time. The columns
+    that are not yet placed all hold one value, so their order does not matter.
+    """
+    model, rows, nodes = told.model, told.rows, told.model.nodes
+    order, unplaced = np.arange(width := rows.domain.n_features), np.ones(width, bool)
+    by_name = np.argsort([str(name) for name in (order if names is None else names)])
+    if told.engine is not None and not rows.domain.labels and width <= MOST_COLUMNS:
+        cuts = np.concatenate([np.empty(0, np.intp), *nodes.branches])
+        cuts = cuts[rows.reachable[nodes.left[cuts]] & rows.reachable[nodes.right[cuts]]]
+        for cut in cuts[np.sort(np.unique(nodes.feature[cuts], return_index=True)[1])]:
+            feature, free = nodes.feature[cut], np.flatnonzero(unplaced)
+            X = rows.towards(nodes.left[[cut]], rows.entry[nodes.left[[cut]]]).repeat(len(free), 0)
+            X[:, free] = X[0, feature]
+            X[np.arange(len(free)), free] = rows.entry[nodes.right[cut]]
+            with suppress(NoAnswer):
+                errors = told.engine.ask(X[:, order.argsort()]) - model.predict(X[free == feature])
+                source = free[np.lexsort((free != feature, np.abs(errors)))[0]]
+                order[[feature, source]], unplaced[feature] = order[[source, feature]], False
+    return [by_name, by_name.argsort(), order]
 
 
 def _refuting(told: Answered, guess: Guess, witnesses: Flags) -> Indices:

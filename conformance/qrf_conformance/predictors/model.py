@@ -112,7 +112,8 @@ class Model:
         telling = np.ones(len(X), bool)
         for each in (trees, trees * self.divisor, total, total * self.divisor):
             telling &= np.abs(each - each.astype(np.float32)) > U32 / 64 * np.abs(each)
-        exact = np.abs(self.link.to_sum(answers) - total) <= slack + 8 * U64 * (total != answers)
+        expected, high = (reals(self.link.to_prediction(each)) for each in (total, total + slack))
+        exact = np.abs(answers - expected) <= np.abs(high - expected) + 64 * U64 * np.abs(expected)
         return replace(self, wide=bool(exact[telling].sum() > max(telling.sum() / 2, 8)))
 
     def _cells(self, X: Floats) -> tuple[Indices, Indices]:

@@ -91,10 +91,15 @@ class Rows:
         return len(self.node)
 
     def __getitem__(self, rows: Indices) -> Floats:
-        nodes, node = self.nodes, self.node[rows]
-        X = self._table[np.where(node < 0, rows, nodes.parent[node] % BACKGROUNDS)]
-        row = np.flatnonzero(node >= 0)
-        node, value, steps = node[row], self.value[rows][row], []
+        aimed = self.node[rows] >= 0
+        X = self._table[np.where(aimed, 0, rows)]
+        X[aimed] = self.towards(self.node[rows[aimed]], self.value[rows[aimed]])
+        return X
+
+    def towards(self, node: Indices, value: Floats) -> Floats:
+        """Rows that reach these nodes, with these values at the cuts just above them."""
+        nodes, row, steps = self.nodes, np.arange(len(node)), []
+        X = self._table[nodes.parent[node] % BACKGROUNDS]
         while row.size:
             node = nodes.parent[node]
             steps.append((row, nodes.feature[node], value))
