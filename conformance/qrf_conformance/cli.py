@@ -97,14 +97,6 @@ def _parser() -> ArgumentParser:
     audit = command("audit", "Audit a fitted model that was saved as a JSON bundle.")
     audit.set_defaults(run=_audit)
     audit.add_argument("bundle", metavar="BUNDLE.json")
-    audit.add_argument(
-        "--waive",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="STAGE",
-        help="stages that may go unjudged",
-    )
     predictor = command("predictor", "Write rows for an inference engine, or judge its answers.")
     predictor.set_defaults(run=_predictor)
     predictor.add_argument(
@@ -116,6 +108,15 @@ def _parser() -> ArgumentParser:
         "--dtype", choices=("float64", "float32"), default="float64", help="of the engine's input"
     )
     predictor.add_argument("--no-missing", action="store_true", help="it is never given NaN")
+    for each in (audit, predictor):
+        each.add_argument(
+            "--waive",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="STAGE",
+            help="stages that may go unjudged",
+        )
     for each in (check, audit):
         each.add_argument("--strict", action="store_true", help="let strict checks count")
     for each in (check, audit, predictor):

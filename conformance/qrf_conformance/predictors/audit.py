@@ -72,10 +72,11 @@ def audit_predictor(
         return engine.ask(table, own.given if own and as_it_is and source.dense(own) else None)
 
     trial = Trial(ensemble, rows, answer, engine)
-    if source.steps and source.all_steps_explain(trial, engine):
+    if source.steps and trial.told.wrong.any() and source.all_steps_explain(trial, engine):
         return _unjudged(source.name, f"predict is the whole pipeline, but {LAST_STEP}")
     stages = trial.stages()
-    advice = f"Note: {LAST_STEP}." if source.steps and trial.told.wrong.any() else ""
+    failed = any(stage.status == "failed" for stage in stages)
+    advice = f"Note: {LAST_STEP}." if source.steps and failed else ""
     return Report(f"{source.name}, given {engine.form}", stages, advice).waiving(waived)
 
 
@@ -118,7 +119,8 @@ class Source:
     @staticmethod
     def dense(own: Features) -> bool:
         """Whether X can go to the engine as it is: a list has become an array of objects."""
-        return not isinstance(own.table, Sparse) and getattr(own.given, "dtype", None) != "O"
+        objects = isinstance(own.given, np.ndarray) and own.given.dtype == object
+        return not objects and not isinstance(own.table, Sparse)
 
     def rows(
         self, dtype: Precision, labels: Mapping[int, Sequence[Any]], own: Features | None

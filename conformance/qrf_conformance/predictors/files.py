@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from qrf_conformance.auditing.bundle import NotCovered
-from qrf_conformance.auditing.report import Report
+from qrf_conformance.auditing.report import Report, stage_names
 from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.faults import describe
 from qrf_conformance.core.text import printable
@@ -19,12 +19,13 @@ from qrf_conformance.libraries.common.reading import Unsupported
 from qrf_conformance.predictors.audit import LAST_STEP, Source
 from qrf_conformance.predictors.engine import forms
 from qrf_conformance.predictors.rows import Rows
-from qrf_conformance.predictors.trial import Trial
+from qrf_conformance.predictors.trial import NAMES, Trial
 
 
 @np.errstate(all="ignore")
 def through_files(options: Namespace) -> Report | None:
     """Write the rows or, given the engine's answers to them, judge those."""
+    waived = stage_names(options.waive, NAMES)
     try:
         source = Source(_model(options.model), options.dtype, not options.no_missing)
     except (NotCovered, Unsupported) as reason:
@@ -38,7 +39,7 @@ def through_files(options: Namespace) -> Report | None:
         return None
     answers = _read_answers(rows, Path(options.rows), Path(options.answers))
     stages = Trial(source.ensemble, rows, lambda _, numbers: answers[numbers]).stages()
-    return Report(f"{source.name}, given {source.dtype} rows", stages, note)
+    return Report(f"{source.name}, given {source.dtype} rows", stages, note).waiving(waived)
 
 
 def _model(name: str) -> object:

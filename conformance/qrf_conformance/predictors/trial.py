@@ -20,7 +20,7 @@ NAMES = (*STAGES, BATCHES)
 # Either side of vector widths, blocks, and what 8 and 16 bits can count.
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 127, 129, 256, 257, 1025, 4099)
 LARGEST_BATCH = 66_000
-MOST_WORK = 2_000_000_000  # rows × trees; of more, only a share is asked
+MOST_WORK = 10_000_000_000  # rows × trees; of more, only a share is asked
 PATIENCE = 2.0  # seconds before progress is shown
 
 
