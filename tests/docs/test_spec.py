@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from qrf_conformance.checks.vectors import as_check
 from qrf_conformance.core.clauses import CHAPTERS, CLAUSE, clause_texts, rule
 from qrf_conformance.running.catalogue import all_checks
 from qrf_conformance.running.runner import run_check
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.protocol import encode, read_answer
-from qrf_conformance.vectors import as_check, load_vectors
+from qrf_conformance.vectors import load_vectors
 from qrf_ref import reference
 
 ROOT = Path(__file__).parents[2]

@@ -3,7 +3,7 @@
 import pytest
 
 from qrf_conformance.experiments import worked
-from qrf_conformance.vectors import TOLERANCE, agrees
+from qrf_conformance.vectors.printed import TOLERANCE, agrees
 
 
 @pytest.mark.parametrize("vector", worked.load(), ids=lambda vector: vector["id"])

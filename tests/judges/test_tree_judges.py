@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from sklearn.ensemble import RandomForestRegressor
 
-from qrf_conformance.checks.shared.growers import exact_rows
+from qrf_conformance.checks.shared.exactly import exact_rows
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.standard import CORE, STRICT
 from qrf_conformance.core.trees import Routing, assert_structure

@@ -14,7 +14,8 @@ from qrf_conformance.core.faults import PortError
 from qrf_conformance.transport import protocol
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import InProcess
-from qrf_conformance.vectors import agrees, simplest_call
+from qrf_conformance.vectors import simplest_call
+from qrf_conformance.vectors.printed import agrees
 
 fuzz = settings(max_examples=400, derandomize=True, database=None, deadline=None)
 WORDS = ["NaN", "Infinity", "2020-01-01", "id", "result", "error", "protocol", "operations"]

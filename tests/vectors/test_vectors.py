@@ -13,6 +13,8 @@ from qrf_conformance.running.catalogue import all_checks
 from qrf_conformance.running.runner import run_checks
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import InProcess
+from qrf_conformance.vectors.figures import figure
+from qrf_conformance.vectors.printed import agrees
 
 REQUIRED = {"id", "clauses", "level", "op", "args", "expect", "why", "source"}
 OPTIONAL = {"exact", "printed", "free", "tolerance", "needs", "scopes"}
@@ -45,8 +47,8 @@ def test_vector_agrees_with_itself(vector):
     operation.assess(expect, arguments, Standard(strict=vector["level"] == "strict"))
     for field in ("exact", "printed"):
         for path, text in vector.get(field, {}).items():
-            value = vectors.figure(operation, path, kind.canonical(expect), arguments)
-            assert vectors.agrees(value, text, 1e-13, as_printed=field == "printed"), (path, value)
+            value = figure(operation, path, kind.canonical(expect), arguments)
+            assert agrees(value, text, 1e-13, as_printed=field == "printed"), (path, value)
 
 
 @pytest.mark.parametrize(

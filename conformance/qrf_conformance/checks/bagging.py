@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import assert_agrees, exact_tree
 from qrf_conformance.checks.shared.growers import (
     INVALID,
     TREE_CLAUSES,
     TWO_ROWS,
     Grower,
-    assert_agrees,
-    exact_tree,
     growth_checks,
     settings,
 )
@@ -35,11 +34,10 @@ from qrf_conformance.judges.randomness import assert_uniform_draws
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies import tree_shapes as shapes
 from qrf_conformance.strategies.training_sets import Sample
-from qrf_conformance.strategies.trees import forests, samples
+from qrf_conformance.strategies.trees import Forest, forests, samples
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()
-Forest = tuple[list[Tree], Sample, Floats]
 LONG = 250  # rows from which one tree is enough
 
 
@@ -225,7 +223,7 @@ def mean_exact(port: JudgedPort, case: Forest) -> None:
     trees, sample, _ = case
     means = [exact.mean_of([tree._asdict() for tree in trees], x) for x in sample.X.tolist()]
     answer = port.forest_mean(trees, sample.X)
-    assert_agrees(port, answer, np.array(means, dtype=np.float64), "the mean", "BAG-mean")
+    assert_agrees(port, answer, means, "the mean", "BAG-mean")
 
 
 @checks.add(
@@ -238,9 +236,7 @@ def out_of_bag_exact(port: JudgedPort, case: Forest) -> None:
         for x, counts in zip(sample.X.tolist(), bags.T, strict=True)
     ]
     answer = port.out_of_bag_mean(trees, sample.X, bags)
-    assert_agrees(
-        port, answer, np.array(means, dtype=np.float64), "the mean", "BAG-out-of-bag-mean"
-    )
+    assert_agrees(port, answer, means, "the mean", "BAG-out-of-bag-mean")
 
 
 @checks.add("out-of-bag-mean-counts", "out_of_bag_mean", "BAG-out-of-bag-mean")

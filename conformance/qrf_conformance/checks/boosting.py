@@ -7,17 +7,10 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.growers import (
-    INVALID,
-    TWO_ROWS,
-    Grower,
-    assert_agrees,
-    exact_rows,
-    growth_checks,
-    settings,
-)
+from qrf_conformance.checks.shared.exactly import assert_agrees, exact_rows
+from qrf_conformance.checks.shared.growers import INVALID, TWO_ROWS, Grower, growth_checks, settings
 from qrf_conformance.checks.shared.readers import reading_checks
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import Model
 from qrf_conformance.core.trees import Booster, Tree
@@ -25,7 +18,7 @@ from qrf_conformance.exact import trees as exact
 from qrf_conformance.judges.cart import LEAF
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
-from qrf_conformance.strategies.trees import forests, samples
+from qrf_conformance.strategies.trees import Forest, forests, samples
 from qrf_conformance.transport.judged import JudgedPort
 from qrf_conformance.vectors.figures import mse
 
@@ -52,7 +45,7 @@ def _boost(port: JudgedPort, sample: Sample, rounds: int = ROUNDS, rate: float =
 def _exactly(sample: Sample) -> tuple[Floats, bool]:
     base, trees, clear = exact.boost(exact_rows(sample), ROUNDS, RATE, *sample[3:])
     totals = [base + sum(exact.predict(tree, x) for tree in trees) for x in sample.X.tolist()]
-    return np.array(totals, dtype=np.float64), clear
+    return reals(totals), clear
 
 
 def _fitted(booster: Booster, X: Floats) -> Floats:
@@ -131,18 +124,18 @@ def penalty(port: JudgedPort, rng: Generator) -> None:
 
 def _exact_stages(trees: list[Tree], X: Floats) -> Floats:
     steps = [[exact.predict(tree._asdict(), x) for x in X.tolist()] for tree in trees]
-    return np.asarray(np.array(steps).cumsum(axis=0) + 3, dtype=np.float64)
+    return reals(np.array(steps).cumsum(axis=0) + 3)
 
 
 @checks.add("staged-predict-exact", "staged_predict", "BST-staged", given=forests(), examples=15)
-def staged_exact(port: JudgedPort, case: tuple[list[Tree], Sample, Floats]) -> None:
+def staged_exact(port: JudgedPort, case: Forest) -> None:
     trees, (X, *_), _ = case
     answer = port.staged_predict(Booster(3, trees), X)
     assert_agrees(port, answer.T, _exact_stages(trees, X).T, "a stage", "BST-staged")
 
 
 @checks.add("predict-booster-exact", "predict_booster", "BST-staged", given=forests(), examples=15)
-def final_exact(port: JudgedPort, case: tuple[list[Tree], Sample, Floats]) -> None:
+def final_exact(port: JudgedPort, case: Forest) -> None:
     trees, (X, *_), _ = case
     answer = port.predict_booster(Booster(3, trees), X)
     assert_agrees(port, answer, _exact_stages(trees, X)[-1], "the prediction", "BST-staged")

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.forecasts import SCALES, assert_equal, decimals, fractions
+from qrf_conformance.checks.shared.exactly import assert_equal, fractions
 from qrf_conformance.core.assertions import assert_near, numbers_of
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.exact import calibration as exact
-from qrf_conformance.strategies.forecasts import calibration_sets
+from qrf_conformance.strategies.forecasts import SCALES, calibration_sets, decimals
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()

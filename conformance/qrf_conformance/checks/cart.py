@@ -6,22 +6,19 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import assert_agrees, exact_rows, exact_tree
 from qrf_conformance.checks.shared.growers import (
     CUT_CLAUSES,
     INVALID,
     TREE_CLAUSES,
     TWO_ROWS,
     Grower,
-    assert_agrees,
-    exact_rows,
-    exact_tree,
     growth_checks,
-    is_double,
     settings,
 )
 from qrf_conformance.checks.shared.readers import reading_checks
 from qrf_conformance.checks.shared.sampling import counting_checks, sampling_checks
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.models import Model
 from qrf_conformance.core.trees import Tree
@@ -30,11 +27,10 @@ from qrf_conformance.judges.cart import LEAF
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies import tree_shapes as shapes
 from qrf_conformance.strategies.training_sets import Sample
-from qrf_conformance.strategies.trees import forests, samples
+from qrf_conformance.strategies.trees import Forest, forests, samples
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()
-Forest = tuple[list[Tree], Sample, Floats]
 GAIN_CLAUSES = ["CART-gain", *CUT_CLAUSES[1:]]
 
 
@@ -48,6 +44,10 @@ def _best_split(port: JudgedPort, sample: Sample) -> Any:
 
 def _grow_tree(port: JudgedPort, sample: Sample) -> Any:
     return port.grow_tree(sample.X, sample.y, **settings(sample, "max_depth"))
+
+
+def _tree_fitted(tree: Tree, X: Floats) -> Floats:
+    return Model("tree", tree)(X)
 
 
 def _split_fitted(split: Any, X: Floats) -> Floats:
@@ -81,10 +81,6 @@ def _importance(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> 
     port.impurity_importance(trees, X, y * unit)
 
 
-def _tree_fitted(tree: Tree, X: Floats) -> Floats:
-    return Model("tree", tree)(X)
-
-
 SPLIT_CLAUSES = [*CUT_CLAUSES, "CART-gain"]
 growth_checks(checks, Grower("cut_gains", GAIN_CLAUSES, _cut_gains))
 growth_checks(
@@ -110,8 +106,8 @@ checks.refusals(
 @checks.add("gain-is-drop-in-sse", "cut_gains", GAIN_CLAUSES, given=samples(9, 1))
 def gain_is_drop_in_sse(port: JudgedPort, sample: Sample) -> None:
     """The judge has compared each gain with the closed form; here it meets the definition."""
-    drops = [float(cut.gain) for cut in exact.cuts(exact_rows(sample), sample.min_samples_leaf)]
-    assert_agrees(port, _cut_gains(port, sample).gain, np.array(drops), "the gain", "CART-gain")
+    drops = [cut.gain for cut in exact.cuts(exact_rows(sample), sample.min_samples_leaf)]
+    assert_agrees(port, _cut_gains(port, sample).gain, drops, "the gain", "CART-gain")
 
 
 @checks.add("best-split-anywhere", "best_split", CUT_CLAUSES)
@@ -147,14 +143,14 @@ def very_deep(port: JudgedPort, rng: Generator) -> None:
 @checks.add("apply-tree-exact", "apply_tree", "CART-routing", given=forests(1), examples=20)
 def apply_exact(port: JudgedPort, case: Forest) -> None:
     (tree,), sample, _ = case
-    leaves = np.array([exact.path(tree._asdict(), x)[-1] for x in sample.X.tolist()])
+    leaves = [exact.path(tree._asdict(), x)[-1] for x in sample.X.tolist()]
     assert_agrees(port, port.apply_tree(tree, sample.X), leaves, "the leaf", "CART-routing")
 
 
 @checks.add("predict-tree-exact", "predict_tree", "CART-prediction", given=forests(1), examples=20)
 def predict_exact(port: JudgedPort, case: Forest) -> None:
     (tree,), sample, _ = case
-    values = np.array([float(exact.predict(tree._asdict(), x)) for x in sample.X.tolist()])
+    values = [exact.predict(tree._asdict(), x) for x in sample.X.tolist()]
     assert_agrees(port, port.predict_tree(tree, sample.X), values, "the value", "CART-prediction")
 
 
@@ -171,8 +167,8 @@ def importance_exact(port: JudgedPort, case: Forest) -> None:
         trees, sample.X, sample.y, bags=bags, sample_weight=sample.sample_weight
     )
     grown = [(t._asdict(), exact_rows(sample, bag)) for t, bag in zip(trees, bags, strict=True)]
-    shares = np.array(exact.importance(grown, sample.X.shape[1]), dtype=np.float64)
-    if shares.any() and is_double(port):  # otherwise rounding may outweigh the total gain
+    shares = reals(exact.importance(grown, sample.X.shape[1]))
+    if shares.any() and port.standard.double:  # otherwise rounding may outweigh the total gain
         assert_near(answer, shares, 1e-9, "the importance", "CART-importance", "feature")
 
 
@@ -182,10 +178,8 @@ def importance_exact(port: JudgedPort, case: Forest) -> None:
 def importance_weights(port: JudgedPort, rng: Generator) -> None:
     """Bags and weights, alone and together. No tree reads the last feature."""
     for n_rows, most in ((23, 3), (67, 1000), (1031, 3)):
-        trees, X = (
-            [shapes.boxes(rng, depth, 3) for depth in (1, 4, 6)],
-            shapes.points(rng, n_rows, 4),
-        )
+        trees = [shapes.boxes(rng, depth, 3) for depth in (1, 4, 6)]
+        X = shapes.points(rng, n_rows, 4)
         y = (X - 512) @ rng.normal(size=4) / 256
         bags, weights = rng.integers(0, most, (3, n_rows)), rng.choice([0, 0.3, 1, 40], n_rows)
         bags[:, 0] = weights[0] = 1

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.forecasts import SCALES, SIZES, assert_equal, decimals, fractions
+from qrf_conformance.checks.shared.exactly import assert_equal, fractions
 from qrf_conformance.core.arrays import Indices
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import polynomial
 from qrf_conformance.exact import dates as exact
 from qrf_conformance.strategies.dates import Calendar, calendars, importance_tables, staged_errors
-from qrf_conformance.strategies.forecasts import WITH_GAPS, tables
+from qrf_conformance.strategies.forecasts import SCALES, SIZES, WITH_GAPS, decimals, tables
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()
@@ -25,9 +25,7 @@ _OUTER, _INNER = ["DAT-folds", "DAT-label-clock"], ["DAT-inner-folds", "DAT-labe
 def folds_exact(port: JudgedPort, case: Calendar) -> None:
     folds = port.walk_forward_folds(case.dates, case.first, case.window, **case.clock)
     for train, test in folds:
-        right, _ = exact.fold(
-            case.dates.tolist(), case.arrivals.tolist(), case.dates[test].tolist()
-        )
+        right = exact.known_rows(case.dates.tolist(), case.arrivals.tolist(), min(case.dates[test]))
         if train.tolist() != right:
             raise Fault("DAT-label-clock", "train is wrong", expected=right, actual=train)
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.core.arrays import Floats, draw_seed
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.experiments import qrf, qrfr
 from qrf_conformance.experiments.generators import Sample, qrf_sample, qrfr_sample
-from qrf_conformance.experiments.study import Measurements, model_seed
+from qrf_conformance.experiments.study import Measurements
 from qrf_conformance.transport.judged import JudgedPort
-from qrf_ref.support.arrays import Floats
 
 checks = Checks()
 
@@ -66,14 +66,14 @@ Grower = Callable[[JudgedPort, Generator, Sample, Experiment], Any]
 
 
 def own_bags(port: JudgedPort, rng: Generator, train: Sample, experiment: Experiment) -> Any:
-    options = {**experiment.growing, "n_estimators": experiment.trees, "seed": model_seed(rng)}
+    options = {**experiment.growing, "n_estimators": experiment.trees, "seed": draw_seed(rng)}
     return port.unjudged("random_forest", train.X, train.y, **options).trees
 
 
 def given_bags(port: JudgedPort, rng: Generator, train: Sample, experiment: Experiment) -> Any:
     n_rows = experiment.train_rows
     bags = rng.multinomial(n_rows, np.full(n_rows, 1 / n_rows), experiment.trees)
-    options = {**experiment.growing, "seed": model_seed(rng)}
+    options = {**experiment.growing, "seed": draw_seed(rng)}
     return port.unjudged("grow_forest", train.X, train.y, bags, **options)
 
 

@@ -1,26 +1,21 @@
 """Permutation importance under given permutations."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import fractions
+from qrf_conformance.core.arrays import draw_seed
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.models import Model, polynomial
 from qrf_conformance.core.trees import Booster
 from qrf_conformance.exact import permutation as exact
 from qrf_conformance.exact.shapley import exact_model
 from qrf_conformance.judges.permutation import assert_unread
-from qrf_conformance.strategies.explanations import (
-    Shuffle,
-    interactions,
-    near_one,
-    scaled,
-    shuffles,
-    within_dates,
-)
+from qrf_conformance.strategies import explanations
+from qrf_conformance.strategies.explanations import Shuffle, scaled, within_dates
 from qrf_conformance.strategies.tree_shapes import boxes, points
 from qrf_conformance.transport.judged import JudgedPort, under
 
@@ -41,8 +36,8 @@ def _ask(port: JudgedPort, case: Shuffle, **more: Any) -> Any:
 
 
 def _random(rng: Generator, n_rows: int, n_features: int = 3, n_repeats: int = 2) -> Shuffle:
-    X = near_one(rng, n_rows, n_features)
-    model = interactions(rng, min(n_features, 5))
+    X = explanations.near_one(rng, n_rows, n_features)
+    model = explanations.interactions(rng, min(n_features, 5))
     if n_features > 5:
         model = polynomial(*((rng.normal(), [j]) for j in (0, 3, n_features - 2, n_features - 1)))
     orders = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
@@ -52,14 +47,14 @@ def _random(rng: Generator, n_rows: int, n_features: int = 3, n_repeats: int = 2
 def _with_every_option(rng: Generator, case: Shuffle) -> Shuffle:
     n_rows, n_features = case.X.shape
     dates = rng.integers(0, n_rows // 3, n_rows)
-    permutations, groups = within_dates(case.permutations, dates), [[n_features - 1, 0], [0]]
+    permutations, groups = (within_dates(case.permutations, dates), [[n_features - 1, 0], [0]])
     return case._replace(dates=dates, permutations=permutations, groups=groups, loss="mae")
 
 
-@checks.add("permutation-importance-exact", IMPORTANCE, CLAUSES, given=shuffles())
+@checks.add("permutation-importance-exact", IMPORTANCE, CLAUSES, given=explanations.shuffles())
 def agrees_with_fractions(port: JudgedPort, case: Shuffle) -> None:
     answer, model = _ask(port, case), exact_model(case.predict.kind, case.predict.content)
-    X, y = [list(map(Fraction, row)) for row in case.X], list(map(Fraction, case.y))
+    X, y = fractions(case.X), fractions(case.y)
     loss, groups = case.loss or "mse", case.groups or [[j] for j in range(case.X.shape[1])]
     rises = [
         [float(exact.importance(model, X, y, group, p, loss)) for p in case.permutations]
@@ -100,9 +95,7 @@ def unread(port: JudgedPort, rng: Generator) -> None:
         ):
             given = case._replace(predict=model, X=X, groups=[[0], [2], [1], [3], [2, 3]])
             _ask(port, given._replace(loss="mae" if model is line else None))
-            drawn = _ask(
-                port, given._replace(permutations=None), random_state=int(rng.integers(2**31))
-            )
+            drawn = _ask(port, given._replace(permutations=None), random_state=draw_seed(rng))
             assert_unread(drawn.importances, [1, 3, 4])
 
 
@@ -123,12 +116,8 @@ def large(port: JudgedPort, rng: Generator) -> None:
     _ask(port, _random(rng, 19, 70)._replace(groups=[list(range(69)), [69, 3], [68]]))
     case = _random(rng, 70_001, 2, 1)
     # The last rows carry much of the loss, in case they are dropped.
-    _ask(
-        port,
-        case._replace(
-            X=np.round(8 * case.X) / 8, y=np.round(case.y) + 300 * (np.arange(70_001) > 69_990)
-        ),
-    )
+    y = np.round(case.y) + 300 * (np.arange(70_001) > 69_990)
+    _ask(port, case._replace(X=np.round(8 * case.X) / 8, y=y))
 
 
 @checks.add("permutation-importance-units", IMPORTANCE, "NUM-scale")

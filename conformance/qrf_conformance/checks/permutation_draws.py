@@ -3,6 +3,7 @@
 No check here judges a million counts, so none raises a false alarm with probability over 1e-9.
 """
 
+from collections.abc import Iterator
 from itertools import combinations, permutations, product
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.sampling import SEEDS
-from qrf_conformance.core.arrays import Flags
+from qrf_conformance.core.arrays import Flags, draw_seed
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import polynomial
 from qrf_conformance.judges.permutation import assert_permutations, loss_on
@@ -22,22 +23,23 @@ from qrf_conformance.transport.judged import JudgedPort
 checks = Checks()
 DRAW, IMPORTANCE = "draw_permutations", "permutation_importance"
 FIRST_COLUMN = polynomial((1, [0]))
+SAME_HALF = "a row in the first half of its date took from that half"
 ORDERS = np.array(list(permutations(range(4))))
-
-
-def _seed(rng: Generator) -> int:
-    return int(rng.integers(2**31))
 
 
 def _clause(dates: Any) -> str:
     return "PRM-repeats" if dates is None else "PRM-within-date"
 
 
-def _calendars(rng: Generator, codes: Any) -> list[Any]:
-    """The same dates as integers, as integers that float32 or int32 would merge, and as text."""
-    days = rng.permutation(codes.max() + 1)[codes]
+def _calendars(rng: Generator, n_dates: int, size: int) -> Iterator[tuple[Any, Flags, Any]]:
+    """Shuffled dates of `size` rows each, which rows are in the first half of their date, and the
+    dates' names: integers, then integers that float32 or int32 would merge, then text."""
+    codes = rng.permutation(np.arange(n_dates * size) % n_dates)
+    first_half = codes.argsort(kind="stable").argsort() % size < size // 2
+    days = rng.permutation(n_dates)[codes]
     stamps = 1_700_000_000_000 + days // 2 + (days % 2 << 32)
-    return [days - 1, stamps, (np.datetime64("2024-02-27") + days).astype(str)]
+    for dates in (days - 1, stamps, (np.datetime64("2024-02-27") + days).astype(str)):
+        yield codes, first_half, dates
 
 
 def _permitted(dates: list[int] | None) -> Any:
@@ -94,7 +96,7 @@ def uniform(port: JudgedPort, operation: str, rng: Generator) -> None:
     many = 30_000 if operation == DRAW else 1400
     plans = [(None, many), ([7, 3, 7, 7], many // 3), ([0, 1, 0, 1], many // 3)]
     for dates, n_repeats in plans:
-        drawn = _orders_of_four(port, operation, n_repeats, dates, _seed(rng))
+        drawn = _orders_of_four(port, operation, n_repeats, dates, draw_seed(rng))
         possible = _permitted(dates)
         chance, clause = 1 / len(possible), _clause(dates)
         for order in possible:
@@ -108,7 +110,7 @@ def uniform(port: JudgedPort, operation: str, rng: Generator) -> None:
 
 @checks.for_each("{}-seeded", [DRAW, IMPORTANCE], "PRM-repeats")
 def seeded(port: JudgedPort, operation: str, rng: Generator) -> None:
-    for seed in (0, _seed(rng)):
+    for seed in (0, draw_seed(rng)):
         first, again, other = (
             _orders_of_four(port, operation, 19, None, s) for s in (seed, seed, seed + 1)
         )
@@ -149,7 +151,7 @@ def own_streams(port: JudgedPort, operation: str, rng: Generator) -> None:
 def large_draws(port: JudgedPort, rng: Generator) -> None:
     port.draw_permutations(1, 1)
     for n_rows, n_repeats in ((19, 521), (263, 67), (1031, 37), (70_001, 2)):
-        drawn = port.draw_permutations(n_rows, n_repeats, seed=_seed(rng))
+        drawn = port.draw_permutations(n_rows, n_repeats, seed=draw_seed(rng))
         quarter = 4 * np.arange(n_rows) // n_rows
         for target, source in product(range(4), repeat=2):
             taken = quarter[drawn[:, quarter == target]] == source
@@ -158,38 +160,31 @@ def large_draws(port: JudgedPort, rng: Generator) -> None:
                 taken.sum(), taken.size, (quarter == source).mean(), "PRM-repeats", event
             )
     for n_dates, size in ((3, 350), (263, 4), (1031, 2)):
-        codes = rng.permutation(np.arange(n_dates * size) % n_dates)
-        first_half = codes.argsort(kind="stable").argsort() % size < size // 2
-        for dates in _calendars(rng, codes):
-            stayed = first_half[
-                port.draw_permutations(len(codes), 3, dates=dates, seed=_seed(rng))[:, first_half]
-            ]
-            event = "a row in the first half of its date took from that half"
-            assert_frequency(stayed.sum(), stayed.size, 0.5, "PRM-within-date", event)
-    port.draw_permutations(70_001, 1, dates=rng.permutation(70_001) % 66_000, seed=_seed(rng))
+        for codes, first_half, dates in _calendars(rng, n_dates, size):
+            drawn = port.draw_permutations(len(codes), 3, dates=dates, seed=draw_seed(rng))
+            stayed = first_half[drawn[:, first_half]]
+            assert_frequency(stayed.sum(), stayed.size, 0.5, "PRM-within-date", SAME_HALF)
+    port.draw_permutations(70_001, 1, dates=rng.permutation(70_001) % 66_000, seed=draw_seed(rng))
 
 
 @checks.add("permutation-importance-large-draws", IMPORTANCE, ["PRM-repeats", "PRM-within-date"])
 def large_draws_of_importance(port: JudgedPort, rng: Generator) -> None:
     quarter = np.arange(2060) // 515
     for target, source in ((0, 0), (0, 1), (1, 0), (0, 3), (3, 0), (2, 3), (3, 2), (3, 3)):
-        moved = _moved(port, quarter == source, quarter == target, 131, None, _seed(rng))
+        moved = _moved(port, quarter == source, quarter == target, 131, None, draw_seed(rng))
         event = f"a row of quarter {target} took from quarter {source}"
         assert_frequency(moved.sum(), 515 * 131, 0.25, "PRM-repeats", event)
     last = np.arange(70_001) >= 65_536
-    moved = _moved(port, last, last, 1, None, _seed(rng))
+    moved = _moved(port, last, last, 1, None, draw_seed(rng))
     assert_frequency(moved.sum(), last.sum(), last.mean(), "PRM-repeats", "a last row stayed last")
 
     for n_dates, size in ((3, 350), (263, 16)):
-        codes = rng.permutation(np.arange(n_dates * size) % n_dates)
-        first_half = codes.argsort(kind="stable").argsort() % size < size // 2
-        for dates in _calendars(rng, codes):
-            stayed = _moved(port, first_half, first_half, 3, dates, _seed(rng))
-            event = "a row in the first half of its date took from that half"
-            assert_frequency(stayed.sum(), 3 * first_half.sum(), 0.5, "PRM-within-date", event)
-            _constant_within_dates(port, codes, dates, _seed(rng))
+        for codes, first_half, dates in _calendars(rng, n_dates, size):
+            stayed = _moved(port, first_half, first_half, 3, dates, draw_seed(rng))
+            assert_frequency(stayed.sum(), 3 * first_half.sum(), 0.5, "PRM-within-date", SAME_HALF)
+            _constant_within_dates(port, codes, dates, draw_seed(rng))
     codes = rng.integers(0, 7, 16_411)
-    _constant_within_dates(port, codes, codes, _seed(rng))
+    _constant_within_dates(port, codes, codes, draw_seed(rng))
 
 
 def _constant_within_dates(port: JudgedPort, codes: Any, dates: Any, seed: int) -> None:
@@ -208,7 +203,14 @@ def drawn_options(port: JudgedPort, rng: Generator) -> None:
     X, y = port.rounded(rng.normal(size=(4, 3)), "X"), port.rounded(rng.normal(size=4))
     for loss, dates, groups in product(("mse", "mae"), (None, [7, 3, 7, 7]), (None, [[2, 0], [1]])):
         answer = port.permutation_importance(
-            model, X, y, groups=groups, dates=dates, n_repeats=9, loss=loss, random_state=_seed(rng)
+            model,
+            X,
+            y,
+            groups=groups,
+            dates=dates,
+            n_repeats=9,
+            loss=loss,
+            random_state=draw_seed(rng),
         )
         _, before, play_before = loss_on(model, X, y, loss, port.standard)
         for group, rises in zip(groups or [[0], [1], [2]], answer.importances, strict=True):
@@ -229,15 +231,9 @@ def drawn_groups(port: JudgedPort, rng: Generator) -> None:
         x = rng.permutation(n_rows) % 2
         X, y = np.column_stack([x, x, x]), np.zeros(n_rows)
         for dates in (None, np.arange(n_rows) // n_rows + 7):
-            together, first, last = port.permutation_importance(
-                twins,
-                X,
-                y,
-                groups=[[2, 0], [0], [2]],
-                dates=dates,
-                n_repeats=9,
-                random_state=_seed(rng),
-            ).importances
+            given = {"groups": [[2, 0], [0], [2]], "dates": dates, "n_repeats": 9}
+            answer = port.permutation_importance(twins, X, y, random_state=draw_seed(rng), **given)
+            together, first, last = answer.importances
             if together.any():
                 message = "twin columns that cancel did not take the same permutation"
                 raise Fault("PRM-groups", message, expected=0, actual=together)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import fractions
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.standard import Standard, exact_steps
+from qrf_conformance.core.standard import exact_steps
 from qrf_conformance.exact import quantiles as exact
 from qrf_conformance.strategies import quantile_inputs as seeded
 from qrf_conformance.strategies.quantile_inputs import Filled, Weighted
@@ -42,13 +43,23 @@ def ask(port: JudgedPort, operation: str, case: Weighted) -> Any:
     return ask_forest(port, operation, seeded.as_one_leaf(case, own_weight))[0]
 
 
-def exact_bounds(
-    quantile: Callable[[Fraction], Any], level: float, standard: Standard
-) -> tuple[Any, Any]:
-    """The least and greatest right answer at a level drawn by the strategies of this chapter."""
-    meant = Fraction(level).limit_denominator(max(DENOMINATORS))
-    play = Fraction(0 if exact_steps(standard) else 2e-12 + 256 * standard.roundoff)
-    return quantile(max(meant - play, Fraction(0))), quantile(min(meant + play, Fraction(1)))
+def assert_exact_quantiles(
+    port: JudgedPort,
+    answer: Floats,
+    levels: Floats,
+    quantile: Callable[[Fraction], Any],
+    clause: str,
+    play: float = 0,
+) -> None:
+    """Each answer is the exact `quantile` of a level within rounding of the fraction meant."""
+    slack = Fraction(0 if exact_steps(port.standard) else 2e-12 + 256 * port.standard.roundoff)
+    for level, found in zip(levels, answer, strict=True):
+        meant = Fraction(level).limit_denominator(max(DENOMINATORS))
+        least = quantile(max(meant - slack, Fraction(0)))
+        most = quantile(min(meant + slack, Fraction(1)))
+        if least is not None and not least - play <= found <= most + play:
+            message = f"the quantile at level {level} differs from exact arithmetic"
+            raise Fault(clause, message, expected=float(least), actual=found)
 
 
 def assert_never_crossing(answer: Floats, levels: Floats, play: float = 0) -> None:
@@ -63,13 +74,8 @@ def assert_never_crossing(answer: Floats, levels: Floats, play: float = 0) -> No
 def agrees_with_fractions(port: JudgedPort, case: Weighted) -> None:
     answer = port.weighted_quantile(*case)
     assert_never_crossing(answer, case.levels)
-    values, weights = list(map(Fraction, case.values)), list(map(Fraction, case.weights))
-    quantile = partial(exact.weighted_quantile, values, weights)
-    for level, found in zip(case.levels, answer, strict=True):
-        least, most = exact_bounds(quantile, level, port.standard)
-        if not least <= found <= most:
-            message = f"the quantile at level {level} differs from exact arithmetic"
-            raise Fault("QNT-inverse-cdf", message, expected=float(least), actual=found)
+    quantile = partial(exact.weighted_quantile, fractions(case.values), fractions(case.weights))
+    assert_exact_quantiles(port, answer, case.levels, quantile, "QNT-inverse-cdf")
 
 
 @checks.add("weighted-quantile-invariance", ALONE, CLAUSES, given=weighted_values(), examples=20)
@@ -128,7 +134,7 @@ def powers_of_two(port: JudgedPort, operation: str, rng: Generator) -> None:
 
 @checks.for_each("{}-units", EVERYWHERE, "NUM-scale")
 def units(port: JudgedPort, operation: str, rng: Generator) -> None:
-    factors = (1e-25, 1e-9, 1e25) if port.standard.precision == "float32" else (1e-60, 1e-9, 1e60)
+    factors = (1e-60, 1e-9, 1e60) if port.standard.double else (1e-25, 1e-9, 1e25)
     _in_other_units(port, operation, rng, factors)
 
 

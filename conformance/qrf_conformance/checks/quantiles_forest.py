@@ -8,13 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from qrf_conformance.checks.quantiles import (
-    BAD_LEVELS,
-    ask_forest,
-    assert_never_crossing,
-    exact_bounds,
-)
+from qrf_conformance.checks import quantiles
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import fractions
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.faults import Fault
@@ -40,7 +36,7 @@ CLAUSES = {
 def _ask_each(port: JudgedPort, operation: str, cases: Iterable[Filled]) -> None:
     for case in cases:
         if operation in QUANTILES or case.method != "linear":
-            ask_forest(port, operation, case)
+            quantiles.ask_forest(port, operation, case)
 
 
 def _subject(operation: str, case: Filled) -> str:
@@ -50,7 +46,7 @@ def _subject(operation: str, case: Filled) -> str:
 def _exact_weights(operation: str, case: Filled) -> list[list[Fraction]]:
     trees, combine = [tree._asdict() for tree in case.trees], case.combine or "average"
     stored = [[path(tree, x)[-1] for x in case.X_train] for tree in trees]
-    members = [list(map(Fraction, row)) for row in case.members]
+    members = fractions(case.members)
     if operation == "out_of_bag_quantiles":
         bags, rows = case.bags.tolist(), range(len(case.y))
         return [exact.out_of_bag_weights(stored, members, bags, row, combine) for row in rows]
@@ -60,7 +56,7 @@ def _exact_weights(operation: str, case: Filled) -> list[list[Fraction]]:
 
 @checks.for_each("{}-exact", "leaf_weights", CLAUSES, given=filled_forests(), examples=30)
 def weights_agree_with_fractions(port: JudgedPort, operation: str, case: Filled) -> None:
-    answer, clause = ask_forest(port, operation, case), _subject(operation, case)
+    answer, clause = quantiles.ask_forest(port, operation, case), _subject(operation, case)
     play = 128 * port.standard.roundoff
     for found, weights in zip(answer, _exact_weights(operation, case), strict=True):
         if any(weights):
@@ -72,29 +68,25 @@ def weights_agree_with_fractions(port: JudgedPort, operation: str, case: Filled)
 
 @checks.for_each("{}-exact", QUANTILES, CLAUSES, given=filled_forests(), examples=30)
 def quantiles_agree_with_fractions(port: JudgedPort, operation: str, case: Filled) -> None:
-    answer, method = ask_forest(port, operation, case), case.method or "inverse_cdf"
+    answer, method = quantiles.ask_forest(port, operation, case), case.method or "inverse_cdf"
     play = 64 * port.standard.roundoff if method == "linear" else 0
-    assert_never_crossing(answer, case.levels, play)
+    quantiles.assert_never_crossing(answer, case.levels, play)
     for row, weights in zip(answer, _exact_weights(operation, case), strict=True):
-        quantile = partial(
-            exact.forest_quantile, list(map(Fraction, case.y)), weights, method=method
+        quantile = partial(exact.forest_quantile, fractions(case.y), weights, method=method)
+        quantiles.assert_exact_quantiles(
+            port, row, case.levels, quantile, _subject(operation, case), play
         )
-        for level, found in zip(case.levels, row, strict=True):
-            least, most = exact_bounds(quantile, level, port.standard)
-            if least is not None and not least - play <= found <= most + play:
-                message = f"the quantile at level {level} differs from exact arithmetic"
-                raise Fault(_subject(operation, case), message, expected=float(least), actual=found)
 
 
 @checks.for_each("{}-invariance", ALL, CLAUSES, given=filled_forests(), examples=8)
 def invariance(port: JudgedPort, operation: str, case: Filled) -> None:
     case = case._replace(levels=(16 * case.levels + 1) / 19.01)  # clear of the steps
-    n_rows, answer = len(case.y), ask_forest(port, operation, case)
+    n_rows, answer = len(case.y), quantiles.ask_forest(port, operation, case)
 
     def with_rows(rows: Any, members: Floats) -> Floats:
         """The answer for these training rows, put back in the first order."""
         other = case._replace(X_train=case.X_train[rows], y=case.y[rows], bags=case.bags[:, rows])
-        found = ask_forest(port, operation, other._replace(membership=members))
+        found = quantiles.ask_forest(port, operation, other._replace(membership=members))
         axis = {"leaf_weights": 1, "out_of_bag_quantiles": 0}.get(operation)
         places = np.argsort(rows[:n_rows])
         return np.asarray(found if axis is None else found.take(places, axis))
@@ -151,7 +143,7 @@ def even_leaves(port: JudgedPort, operation: str, rng: Generator) -> None:
 def thirds_and_tenths(port: JudgedPort, operation: str, rng: Generator) -> None:
     for n_trees, n_members in ((2, 6), (3, 5), (10, 3), (7, 7)):
         with under("NUM-steps"):
-            ask_forest(port, operation, seeded.even_forest(rng, n_trees, n_members, 3))
+            quantiles.ask_forest(port, operation, seeded.even_forest(rng, n_trees, n_members, 3))
 
 
 @checks.for_each("{}-unequal-leaves", ALL, "NUM-running-sum")
@@ -171,7 +163,9 @@ def extreme_scales(port: JudgedPort, operation: str, rng: Generator) -> None:
     with under("NUM-scale"):
         heaviest = (case.bags > 0) * 1e308  # any two overflow when added
         for combine in ("average", "pooled"):
-            ask_forest(port, operation, case._replace(membership=heaviest, combine=combine))
+            quantiles.ask_forest(
+                port, operation, case._replace(membership=heaviest, combine=combine)
+            )
         far_apart = case._replace(y=np.sign(case.y) * 1.5e308, levels=seeded.mixed_levels(rng, 37))
         _ask_each(port, operation, seeded.in_each_convention(far_apart))
 
@@ -181,17 +175,10 @@ def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: flo
     _ask_each(port, operation, seeded.in_each_convention(case))
     with under("NUM-scale"):
         for factor in (large, 1 / large):
-            for combine in ("average", "pooled"):
-                ask_forest(
-                    port,
-                    operation,
-                    case._replace(membership=case.members * factor, combine=combine),
-                )
-            _ask_each(
-                port,
-                operation,
-                [case._replace(y=case.y * factor, combine="pooled", method="linear")],
-            )
+            heavy = case._replace(membership=case.members * factor)
+            cases = [heavy._replace(combine=combine) for combine in ("average", "pooled")]
+            cases.append(case._replace(y=case.y * factor, combine="pooled", method="linear"))
+            _ask_each(port, operation, cases)
     return case
 
 
@@ -207,7 +194,7 @@ checks.refusals(
     y=[[3], [3, 4, 5], [3, np.nan], [3, np.inf]],
     bags=[[[0, -1]], [[0]], [[0, 2], [0, 2]]],
     membership=[[[1, -1]], [[1, np.nan]], [[1, np.inf]], [[1]], [[1, 1], [1, 1]]],
-    quantiles=BAD_LEVELS,
+    quantiles=quantiles.BAD_LEVELS,
     combine=["median"],
     method=["nearest", "linear"],
 )

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.forecasts import SCALES, SIZES, assert_equal, decimals, fractions
+from qrf_conformance.checks.shared.exactly import assert_equal, fractions
 from qrf_conformance.core.faults import Fault
+from qrf_conformance.exact import mean
 from qrf_conformance.exact import scores as exact
 from qrf_conformance.strategies import forecasts
+from qrf_conformance.strategies.forecasts import SCALES, SIZES, decimals
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()
@@ -34,7 +36,7 @@ def pinball_exact(port: JudgedPort, case: Any) -> None:
 def crps_exact(port: JudgedPort, case: Any) -> None:
     y, values, weights = case
     _, samples, shares = np.broadcast_arrays(y[:, None], values, 1 if weights is None else weights)
-    right = exact.mean(list(map(exact.crps, *map(fractions, (y, samples, shares)))))
+    right = mean(list(map(exact.crps, *map(fractions, (y, samples, shares)))))
     assert_equal(port, port.crps(y, values, weights=weights), right, "the CRPS", "SCR-crps")
 
 
@@ -47,10 +49,8 @@ def crps_exact(port: JudgedPort, case: Any) -> None:
 )
 def crps_weights_are_copies(port: JudgedPort, case: Any) -> None:
     y, values, copies = case
-    weighted, repeated = (
-        port.crps(y, values, weights=copies),
-        port.crps(y, values.repeat(copies.astype(int))),
-    )
+    weighted = port.crps(y, values, weights=copies)
+    repeated = port.crps(y, values.repeat(copies.astype(int)))
     assert_equal(port, weighted, repeated, "the CRPS of whole weights, beside copies,", "SCR-crps")
 
 
@@ -68,10 +68,8 @@ def calibration_curve_counts(port: JudgedPort, case: Any) -> None:
 @checks.add("picp-widening", "picp", "SCR-picp", given=forecasts.interval_forecasts(), examples=20)
 def picp_widening(port: JudgedPort, case: Any) -> None:
     y, lower, upper = case
-    before, after = (
-        port.picp(y, lower, upper),
-        port.picp(y, np.minimum(y, lower), np.maximum(y, upper)),
-    )
+    before = port.picp(y, lower, upper)
+    after = port.picp(y, np.minimum(y, lower), np.maximum(y, upper))
     if after < before:
         raise Fault("SCR-picp", "wider intervals cover less", expected=before, actual=after)
 
@@ -80,13 +78,8 @@ def picp_widening(port: JudgedPort, case: Any) -> None:
 def pinaw_exact(port: JudgedPort, case: Any) -> None:
     right = exact.pinaw(*map(fractions, case))
     assert_equal(port, port.pinaw(*case), right, "PINAW", "SCR-pinaw")
-    assert_equal(
-        port,
-        port.pinaw(*(4 * each + 1 for each in case)),
-        right,
-        "PINAW in other units",
-        "SCR-pinaw",
-    )
+    rescaled = port.pinaw(*(4 * each + 1 for each in case))
+    assert_equal(port, rescaled, right, "PINAW in other units", "SCR-pinaw")
 
 
 @checks.add(

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.forecasts import SCALES, SIZES, assert_equal, decimals, fractions
+from qrf_conformance.checks.shared.exactly import assert_equal, fractions
 from qrf_conformance.exact import scores as exact
 from qrf_conformance.strategies import forecasts
+from qrf_conformance.strategies.forecasts import SCALES, SIZES, decimals
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()

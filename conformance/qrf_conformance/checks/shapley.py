@@ -1,35 +1,26 @@
 """Shapley values: interventional, conditional, and for trees interventional or path-dependent."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import fractions
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near, numbers_of
 from qrf_conformance.core.models import Model, polynomial
 from qrf_conformance.core.trees import Booster, Tree, assert_structure, leaves_of
 from qrf_conformance.exact import shapley as exact
 from qrf_conformance.judges.shapley import shapley_tolerance
-from qrf_conformance.strategies.explanations import (
-    Explanation,
-    explanations,
-    interactions,
-    near_one,
-    scaled,
-)
+from qrf_conformance.strategies import explanations as inputs
+from qrf_conformance.strategies.explanations import Explanation, interactions, near_one
 from qrf_conformance.strategies.tree_shapes import boxes, deep, ladder, on_thresholds, points
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()
-ANY_MODEL, CONDITIONAL, TREES = (
-    "shapley_values",
-    "conditional_shapley_values",
-    "tree_shapley_values",
-)
-PATHS = "path_dependent_shapley_values"
+ANY_MODEL, CONDITIONAL = "shapley_values", "conditional_shapley_values"
+TREES, PATHS = "tree_shapley_values", "path_dependent_shapley_values"
 ALL = [ANY_MODEL, CONDITIONAL, TREES]
 CLAUSES = {
     ANY_MODEL: ["SHP-interventional", "SHP-formula"],
@@ -46,15 +37,10 @@ def _answerable(operation: str, case: Explanation) -> Explanation:
     return case._replace(background=np.vstack([case.background, np.unique(case.X, axis=0)]))
 
 
-def _trees_of(model: Model) -> list[Tree]:
-    content = model.content
-    return list({"tree": [content], "forest": content}.get(model.kind) or content.trees)
-
-
 def _covers(model: Model, background: Any) -> list[Floats]:
     """Made-up covers that add up: the background's rows in each leaf, plus 1/8 to 5/8."""
     covers = []
-    for tree in _trees_of(model):
+    for tree in model.trees:
         nodes = assert_structure([tree], np.shape(background)[1])
         cover = np.bincount(leaves_of(nodes, background)[0], minlength=len(tree.left))
         covers.append(own := cover + (1 + np.arange(len(cover)) % 5) / 8)
@@ -70,13 +56,15 @@ def _ask(port: JudgedPort, operation: str, model: Model, X: Any, background: Any
 
 
 @checks.for_each(
-    "{}-exact", [TREES, PATHS], CLAUSES, given=explanations(trees_only=True), examples=30
+    "{}-exact", [TREES, PATHS], CLAUSES, given=inputs.explanations(trees_only=True), examples=30
 )
-@checks.for_each("{}-exact", [ANY_MODEL, CONDITIONAL], CLAUSES, given=explanations(), examples=30)
+@checks.for_each(
+    "{}-exact", [ANY_MODEL, CONDITIONAL], CLAUSES, given=inputs.explanations(), examples=30
+)
 def agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -> None:
     case = _answerable(operation, case)
     answer, model = _ask(port, operation, *case), (case.model.kind, case.model.content)
-    X, background = ([list(map(Fraction, row)) for row in table] for table in case[1:])
+    X, background = fractions(case.X), fractions(case.background)
     if operation == PATHS:
         covers = [each.tolist() for each in _covers(case.model, case.background)]
         games = [exact.path_dependent(*model, x, covers) for x in X]
@@ -89,10 +77,12 @@ def agrees_with_fractions(port: JudgedPort, operation: str, case: Explanation) -
     assert_near(answer, expected, play, name, CLAUSES[operation][0], "rows", "feature")
 
 
-@checks.for_each("{}-axioms", ALL, "SHP-axioms", given=explanations(trees_only=True), examples=12)
+@checks.for_each(
+    "{}-axioms", ALL, "SHP-axioms", given=inputs.explanations(trees_only=True), examples=12
+)
 def axioms(port: JudgedPort, operation: str, case: Explanation) -> None:
     model, X, background = _answerable(operation, case)
-    first = _trees_of(model)
+    first = model.trees
     # Two more columns: a twin of column 0, which the second model reads in its place, and a dummy.
     twin, dummy = X.shape[1], X.shape[1] + 1
     second = [t._replace(feature=np.where(t.feature == 0, twin, t.feature)) for t in first]
@@ -110,12 +100,9 @@ def axioms(port: JudgedPort, operation: str, case: Explanation) -> None:
     both = Model("booster", Booster(1, first + second))
     largest = 1 + 2 * sum(np.abs(tree.value).max() for tree in first)
     play = X.shape[1] * shapley_tolerance(2 ** X.shape[1] + 32, largest, port.standard)
+    gap = both(X) - both(background).mean()
     for name, found, expected in (
-        (
-            "efficiency: the sum of a row's values",
-            values.sum(axis=1),
-            both(X) - both(background).mean(),
-        ),
+        ("efficiency: the sum of a row's values", values.sum(axis=1), gap),
         ("symmetry: the value of column 0's twin", values[:, twin], values[:, 0]),
         ("dummy: the value of the last column", values[:, dummy], np.zeros(len(X))),
         ("linearity: the value for a sum of models", values, apart),
@@ -179,17 +166,8 @@ def repeated_rows(port: JudgedPort, operation: str, rng: Generator) -> None:
 
 @checks.add("conditional-shapley-values-large", CONDITIONAL, CLAUSES[CONDITIONAL])
 def conditional(port: JudgedPort, rng: Generator) -> None:
-    sizes = (
-        (5, 19, 3),
-        (3, 263, 5),
-        (1, 37, 9),
-        (1, 9, 13),
-        (263, 37, 3),
-        (2, 4099, 3),
-        (1, 66_001, 2),
-        (66_001, 3, 1),
-    )
-    for n_rows, n_background, n_features in sizes:
+    sizes = [(5, 19, 3), (3, 263, 5), (1, 37, 9), (1, 9, 13), (263, 37, 3), (2, 4099, 3)]
+    for n_rows, n_background, n_features in (*sizes, (1, 66_001, 2), (66_001, 3, 1)):
         background = rng.choice([1.25, 1.25, 1.25, -1, 0.5], (n_background, n_features))
         X = background[rng.integers(n_background, size=n_rows)]
         port.conditional_shapley_values(interactions(rng, n_features), X, background)
@@ -222,11 +200,8 @@ def large_trees(port: JudgedPort, operation: str, rng: Generator) -> None:
             _ask(port, operation, model, X, background)
     # A tree that is there twice counts twice, and one with no cut counts too.
     _ask(port, operation, Model("forest", [*trees[:2], boxes(rng, 0, 1), trees[0]]), X, background)
-    small, many, few = (
-        Model("tree", boxes(rng, 2, 2, stop=0)),
-        points(rng, 66_001, 2),
-        points(rng, 1, 2),
-    )
+    small = Model("tree", boxes(rng, 2, 2, stop=0))
+    many, few = points(rng, 66_001, 2), points(rng, 1, 2)
     _ask(port, operation, small, many, few)
     _ask(port, operation, small, few, many[many[:, 1].argsort()])
 
@@ -238,22 +213,9 @@ def long_paths(port: JudgedPort, operation: str, rng: Generator) -> None:
         tree = ladder(rng, np.arange(n_features) / 256)
         feature = np.where(tree.feature < 0, -1, np.round(256 * tree.threshold)).astype(np.int64)
         half = np.arange(n_features) % 2
-        rows = np.array(
-            [
-                half * 0 + 1,
-                half * 0,
-                half,
-                1 - half,
-                *(rng.random((4, n_features)) > 3 / n_features),
-            ]
-        )
-        _ask(
-            port,
-            operation,
-            Model("tree", tree._replace(feature=feature)),
-            rows - 0.125,
-            rows[1:6] - 0.125,
-        )
+        mostly_ones = rng.random((4, n_features)) > 3 / n_features
+        rows = np.array([half * 0 + 1, half * 0, half, 1 - half, *mostly_ones]) - 0.125
+        _ask(port, operation, Model("tree", tree._replace(feature=feature)), rows, rows[1:6])
     [tree], X = deep(rng, 300)
     _ask(port, operation, Model("tree", tree), np.vstack([X[:7], [300]]), X[7:12])
 
@@ -286,7 +248,7 @@ def _in_other_units(port: JudgedPort, operation: str, rng: Generator, large: flo
     _ask(port, operation, *case)
     with under("NUM-scale"):
         for factor in (large, 1 / large):
-            _ask(port, operation, scaled(case.model, factor), case.X, case.background)
+            _ask(port, operation, inputs.scaled(case.model, factor), case.X, case.background)
             stretched = Model("tree", tree._replace(threshold=tree.threshold * factor))
             _ask(port, operation, stretched, case.X * factor, case.background * factor)
         raised = tree._replace(value=tree.value + port.standard.roundoff**-0.5)

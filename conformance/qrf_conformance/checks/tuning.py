@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.forecasts import SCALES, assert_equal, decimals, fractions
+from qrf_conformance.checks.shared.exactly import assert_equal, fractions
 from qrf_conformance.exact import tuning as exact
-from qrf_conformance.strategies.forecasts import neighbourhoods, tables
+from qrf_conformance.strategies.forecasts import SCALES, decimals, neighbourhoods, tables
 from qrf_conformance.transport.judged import JudgedPort, under
 
 checks = Checks()
@@ -63,8 +63,7 @@ def window_large(port: JudgedPort, rng: Generator) -> None:
 
 @checks.add("trim-nearest", "trim_weights", "TUN-trim", given=neighbourhoods(), examples=25)
 def trim_nearest(port: JudgedPort, case: Any) -> None:
-    weights, X_train, X, k = case
-    port.trim_weights(weights, X_train, X, k)
+    port.trim_weights(*case)
 
 
 @checks.add(

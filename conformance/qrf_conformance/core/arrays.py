@@ -1,6 +1,7 @@
 """The array types of the harness, and a few steps that NumPy lacks."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,9 +11,14 @@ Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 
-def reals(value: ArrayLike) -> Floats:
+def reals(value: ArrayLike | Sequence[SupportsFloat]) -> Floats:
     """Any numbers as float64."""
     return np.asarray(value, dtype=np.float64)
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    """A seed that a port in any language can hold."""
+    return int(rng.integers(2**31))
 
 
 def scaled(values: ArrayLike, exponent: ArrayLike) -> Floats:

@@ -17,7 +17,11 @@ def fields_of(record: Any, names: Sequence[str], clause: str, **where: Any) -> l
             return [record[name] for name in names]
     elif all(hasattr(record, name) for name in names):
         return [getattr(record, name) for name in names]
-    elif isinstance(record, tuple | list | np.ndarray) and len(record) == len(names):
+    elif (
+        isinstance(record, tuple | list | np.ndarray)
+        and np.iterable(record)
+        and len(record) == len(names)
+    ):
         return list(record)
     raise Fault(clause, f"expected a record of {', '.join(names)}", actual=record, **where)
 

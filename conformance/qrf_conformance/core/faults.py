@@ -18,6 +18,10 @@ class Fault(AssertionError):
         self.actual = actual
         self.where = where
 
+    def restated(self, clause: str, message: str) -> "Fault":
+        """The same finding at the same place, by someone who knows its cause better."""
+        return Fault(clause, message, expected=self.expected, actual=self.actual, **self.where)
+
 
 class NotChecked(Exception):
     """A check could not be made, for the reason given. It neither passes nor fails."""

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from qrf_conformance.core.assertions import fields_of
+from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.models import Model, Term
 from qrf_conformance.core.trees import Booster, Tree, in_preorder
 
@@ -222,16 +224,10 @@ class Record(Kind):
         self.fields = fields
 
     def read(self, value: Any, where: str, loose: bool = False) -> Any:
-        if isinstance(value, Mapping) and all(name in value for name in self.fields):
-            items = [value[name] for name in self.fields]
-        elif all(hasattr(value, name) for name in self.fields):
-            items = [getattr(value, name) for name in self.fields]
-        elif isinstance(value, tuple | list | np.ndarray) and np.iterable(value):
-            items = list(value)
-        else:
-            items = []
-        if len(items) != len(self.fields):
-            raise Unreadable(where, f"a record of {', '.join(self.fields)}", value)
+        try:
+            items = fields_of(value, list(self.fields), "")
+        except Fault:
+            raise Unreadable(where, f"a record of {', '.join(self.fields)}", value) from None
         pairs = zip(self.fields.items(), items, strict=True)
         return self.type_(*(kind.read(v, f"{where}.{name}", loose) for (name, kind), v in pairs))
 
@@ -293,17 +289,11 @@ MODEL, TREE_MODEL = ModelKind(), ModelKind(bare=True)
 
 
 def to_float32(value: Any) -> Any:
-    """A normal form with its reals rounded to float32, though still held as float64."""
+    """Reals rounded to float32, though still held as float64; anything else as it is."""
     if type(value) is float or (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
         with np.errstate(over="ignore", under="ignore"):
             rounded = np.asarray(value).astype(np.float32).astype(np.float64)
         return rounded if isinstance(value, np.ndarray) else float(rounded)
-    if isinstance(value, Model):
-        return Model(value.kind, to_float32(value.content))
-    if isinstance(value, dict):
-        return {key: to_float32(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))(map(to_float32, value))
     return value
 
 

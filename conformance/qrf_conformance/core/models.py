@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_conformance.core.trees import Booster, tree_predictions
+from qrf_conformance.core.trees import Booster, Tree, tree_predictions
 
 
 class Term(NamedTuple):
@@ -28,23 +28,29 @@ class Model:
     kind: str
     content: Any
 
+    @property
+    def trees(self) -> list[Tree]:
+        """Of any kind but a polynomial."""
+        if self.kind == "tree":
+            return [self.content]
+        return list(self.content.trees if self.kind == "booster" else self.content)
+
+    @property
+    def base(self) -> float:
+        return float(self.content.base) if self.kind == "booster" else 0.0
+
     def __call__(self, X: ArrayLike) -> NDArray[np.float64]:
         rows = np.asarray(X, dtype=np.float64)
         if rows.ndim != 2:
             raise TypeError(f"predict takes a (rows, features) array, not shape {rows.shape}")
-        total = np.zeros(len(rows))
+        total = np.full(len(rows), self.base)
         if self.kind == "polynomial":
             for coefficient, features in self.content:
                 total += coefficient * rows[:, features].prod(axis=1)
             return total
-        if self.kind == "booster":
-            total += self.content.base
-            trees = self.content.trees
-        else:
-            trees = [self.content] if self.kind == "tree" else self.content
-        for step in tree_predictions(trees, rows):
+        for step in tree_predictions(self.trees, rows):
             total += step
-        return total / len(trees) if self.kind == "forest" else total
+        return total / len(self.trees) if self.kind == "forest" else total
 
 
 def largest_terms(predict: Callable[[NDArray[np.float64]], Any], X: NDArray[np.float64]) -> float:
@@ -56,9 +62,8 @@ def largest_terms(predict: Callable[[NDArray[np.float64]], Any], X: NDArray[np.f
         terms = [Term(abs(coefficient), features) for coefficient, features in predict.content]
         predict, X = Model(predict.kind, terms), np.abs(X)
     elif isinstance(predict, Model) and predict.kind != "tree":
-        base, trees = predict.content if predict.kind == "booster" else (0.0, predict.content)
-        trees = [tree._replace(value=np.abs(tree.value)) for tree in trees]
-        content = Booster(abs(base), trees) if predict.kind == "booster" else trees
+        trees = [tree._replace(value=np.abs(tree.value)) for tree in predict.trees]
+        content = Booster(abs(predict.base), trees) if predict.kind == "booster" else trees
         predict = Model(predict.kind, content)
     return float(np.abs(predict(X)).max())
 

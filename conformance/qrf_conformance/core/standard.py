@@ -36,6 +36,10 @@ class Standard:
         return cls(sums, strict, None if features == sums else features)
 
     @property
+    def double(self) -> bool:
+        return self.precision == "float64"
+
+    @property
     def feature_precision(self) -> Precision:
         return self.features or self.precision
 
@@ -61,4 +65,4 @@ def rounding(n_terms: int, standard: Standard) -> float:
 
 def exact_steps(standard: Standard) -> bool:
     """Whether the slack of 1e-12 decides near-ties. It is lost in float32."""
-    return standard.strict and standard.precision == "float64"
+    return standard.strict and standard.double

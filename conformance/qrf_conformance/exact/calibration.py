@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil, floor
 
-Exact = Sequence[Fraction]
+from qrf_conformance.exact import Exact
 
 
 def rank(level: Fraction, n_rows: int) -> int:

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-
-def fold(
-    dates: Sequence[int], arrivals: Sequence[int], window: Sequence[int]
-) -> tuple[list[int], list[int]]:
-    """The training and test rows for a window of dates; a row's label comes at its arrival."""
-    rows, opens = range(len(dates)), min(window)
-    train = [row for row in rows if dates[row] < opens and arrivals[row] <= opens]
-    return train, [row for row in rows if dates[row] in window]
+from qrf_conformance.exact import Exact, mean
 
 
-def least_mean_error(errors: Sequence[Sequence[Sequence[Fraction]]]) -> tuple[Fraction, int, int]:
+def known_rows(dates: Sequence[int], arrivals: Sequence[int], opens: int) -> list[int]:
+    """The training rows of a window that opens on this date; a row's label comes at its arrival."""
+    return [row for row, date in enumerate(dates) if date < opens and arrivals[row] <= opens]
+
+
+def least_mean_error(errors: Sequence[Sequence[Exact]]) -> tuple[Fraction, int, int]:
     """The least (mean error, setting, rounds), from a (folds, rounds) table for each setting."""
     return min(
-        (sum(stage, Fraction(0)) / len(stage), setting, rounds)
+        (mean(stage), setting, rounds)
         for setting, table in enumerate(errors)
         for rounds, stage in enumerate(zip(*table, strict=True), start=1)
     )

@@ -1,23 +1,21 @@
 """Permutation importance in fractions, straight from its definition."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
-Row = Sequence[Fraction]
-Model = Callable[[Row], Fraction]
+from qrf_conformance.exact import Exact, Model, mean
 
 
-def mean_loss(model: Model, X: Sequence[Row], y: Row, loss: str) -> Fraction:
+def mean_loss(model: Model, X: Sequence[Exact], y: Exact, loss: str) -> Fraction:
     """The mean squared ("mse") or absolute ("mae") error."""
     power = {"mse": 2, "mae": 1}[loss]
-    errors = (abs(model(row) - target) ** power for row, target in zip(X, y, strict=True))
-    return sum(errors, Fraction(0)) / len(y)
+    return mean([abs(model(row) - target) ** power for row, target in zip(X, y, strict=True)])
 
 
 def importance(
     model: Model,
-    X: Sequence[Row],
-    y: Row,
+    X: Sequence[Exact],
+    y: Exact,
     group: Sequence[int],
     permutation: Sequence[int],
     loss: str,

@@ -5,11 +5,7 @@ from fractions import Fraction
 from itertools import pairwise
 from math import copysign, sqrt
 
-Exact = Sequence[Fraction]
-
-
-def mean(values: Exact) -> Fraction:
-    return sum(values, Fraction(0)) / len(values)
+from qrf_conformance.exact import Exact, mean
 
 
 def pinball_loss(y: Exact, predicted: Sequence[Exact], levels: Exact) -> Fraction:

@@ -7,17 +7,16 @@ from itertools import permutations
 from math import factorial, prod
 from typing import Any
 
+from qrf_conformance.exact import Exact, Model, mean
 from qrf_conformance.exact.trees import predict
 
-Row = Sequence[Fraction]
-Model = Callable[[Row], Fraction]
 Game = Callable[[frozenset[int]], Fraction]
 
 
 def exact_model(kind: str, content: Any) -> Model:
     """The prediction for one row of a polynomial, tree, forest or booster."""
 
-    def model(row: Row) -> Fraction:
+    def model(row: Exact) -> Fraction:
         if kind == "polynomial":
             terms = (
                 Fraction(factor) * prod(row[j] for j in columns) for factor, columns in content
@@ -41,28 +40,30 @@ def shapley_values(game: Game, n_features: int) -> list[Fraction]:
     return [total / factorial(n_features) for total in totals]
 
 
-def interventional(model: Model, point: Row, background: Sequence[Row]) -> Game:
+def interventional(model: Model, point: Exact, background: Sequence[Exact]) -> Game:
     """A coalition's features come from the point, all others from one background row."""
 
     def worth(known: frozenset[int]) -> Fraction:
         hybrids = [[point[j] if j in known else z for j, z in enumerate(row)] for row in background]
-        return _mean(model, hybrids)
+        return mean([model(row) for row in hybrids])
 
     return worth
 
 
-def conditional(model: Model, point: Row, background: Sequence[Row]) -> Game:
+def conditional(model: Model, point: Exact, background: Sequence[Exact]) -> Game:
     """A coalition selects the background rows that equal the point on its features."""
 
     def worth(known: frozenset[int]) -> Fraction:
         if len(known) == len(point):
             return model(point)
-        return _mean(model, [row for row in background if all(row[j] == point[j] for j in known)])
+        return mean([model(row) for row in background if all(row[j] == point[j] for j in known)])
 
     return worth
 
 
-def path_dependent(kind: str, content: Any, point: Row, covers: Sequence[Sequence[float]]) -> Game:
+def path_dependent(
+    kind: str, content: Any, point: Exact, covers: Sequence[Sequence[float]]
+) -> Game:
     """A cut on a known feature follows the point; any other weighs its two sides by their cover."""
     trees = {"tree": [content], "forest": content}.get(kind) or content.trees
 
@@ -80,7 +81,3 @@ def path_dependent(kind: str, content: Any, point: Row, covers: Sequence[Sequenc
         return Fraction(content.base) + total if kind == "booster" else total / len(trees)
 
     return worth
-
-
-def _mean(model: Model, rows: Sequence[Row]) -> Fraction:
-    return sum(map(model, rows), Fraction(0)) / len(rows)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from qrf_conformance.core.standard import TIE
+from qrf_conformance.exact import mean
 
 Number = int | float | Fraction
 Table = Sequence[Sequence[Number]]
@@ -29,9 +30,9 @@ class Cut(NamedTuple):
     right_value: Fraction
 
 
-def rows_of(X: Table, y: Sequence[Number], weights: Sequence[Number] | None = None) -> list[Row]:
+def rows_of(X: Table, y: Sequence[Number], weights: Sequence[Number]) -> list[Row]:
     """The rows of positive weight."""
-    given = zip(X, y, [1] * len(y) if weights is None else weights, strict=True)
+    given = zip(X, y, weights, strict=True)
     return [
         Row(tuple(Fraction(v) for v in x), Fraction(t), Fraction(w)) for x, t, w in given if w > 0
     ]
@@ -145,7 +146,7 @@ def importance(grown: Iterable[tuple[Tree, Sequence[Row]]], n_features: int) -> 
 
 def mean_of(trees: Sequence[Tree], x: Sequence[Number]) -> Fraction | None:
     """The mean prediction of some trees; None if there are none."""
-    return Fraction(sum(predict(tree, x) for tree in trees), len(trees)) if trees else None
+    return mean([predict(tree, x) for tree in trees]) if trees else None
 
 
 def count_of(total: int, share: Number | None) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-Exact = Sequence[Fraction]
+from qrf_conformance.exact import Exact
 
 
 def trim_weights(weights: Exact, X_train: Sequence[Exact], query: Exact, k: int) -> list[Fraction]:

@@ -4,21 +4,13 @@ import numpy as np
 from numpy.random import Generator
 
 import qrf_ref
+from qrf_conformance.core.arrays import Floats, draw_seed, reals
 from qrf_conformance.experiments import baselines, comparison
-from qrf_conformance.experiments.comparison import (
-    ENSEMBLES,
-    FITTED,
-    LINEAR_MODELS,
-    REPEATS,
-    TREE_MODELS,
-    mse_rises,
-    of,
-)
+from qrf_conformance.experiments.comparison import ENSEMBLES, FITTED, LINEAR_MODELS, TREE_MODELS, of
 from qrf_conformance.experiments.panel import MAIN_LOADING, PRICE, Panel, linear, simulate
 from qrf_conformance.experiments.protocols import Protocol
-from qrf_conformance.experiments.study import Measured, Measurements, Series, Tables, model_seed
+from qrf_conformance.experiments.study import Measured, Measurements, Series, Tables
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding, NotRun
-from qrf_ref.support.arrays import Floats
 from qrf_ref.validation.walk import WalkForward
 
 NOISE_COLUMNS, TOP, FLIP_AT = 40, 10, 0.75
@@ -39,7 +31,7 @@ def measure(rng: Generator, protocol: Protocol, flip: bool) -> Measurements:
     panel = simulated(rng, protocol, flip)
     columns = np.arange(panel.features.shape[-1])
     prices, traits = columns[PRICE], np.delete(columns, PRICE)
-    seed = model_seed(rng)
+    seed = draw_seed(rng)
 
     def walk(model: str, **options: object) -> WalkForward:
         return comparison.walk(panel, protocol, model, **{"random_state": seed} | options)
@@ -47,21 +39,20 @@ def measure(rng: Generator, protocol: Protocol, flip: bool) -> Measurements:
     walks = {model: walk(model) for model in (*LINEAR_MODELS, *_shrunk())}
     measured: Measurements = {}
     for model in TREE_MODELS:
-        walks[model] = walk(model, importance_repeats=REPEATS, groups=[prices, traits])
-        measured[f"{model} group rise"] = mse_rises(walks[model]).mean(axis=0)
+        walks[model] = walk(model, importance_repeats=comparison.REPEATS, groups=[prices, traits])
+        measured[f"{model} group rise"] = comparison.mse_rises(walks[model]).mean(axis=0)
     for model in ENSEMBLES:
         walks[f"{model}, no prices"] = walk(model, columns=traits)
         walks[f"{model}, prices only"] = walk(model, columns=prices)
         walks[f"{model}, top 10"] = top = walk(
-            model, importance_repeats=REPEATS, n_top_features=TOP
+            model, importance_repeats=comparison.REPEATS, n_top_features=TOP
         )
-        steady = qrf_ref.rank_stability(mse_rises(top), TOP)
+        steady = qrf_ref.rank_stability(comparison.mse_rises(top), TOP)
         measured[f"{model} stability"] = steady.correlation.mean()
         measured[f"{model} q1 in top"] = steady.times_in_top[0] / len(top.folds)
-    if (
-        not flip
-    ):  # TREES reports seeds on the base scenario. Boosting draws nothing, so it has none.
-        walks |= {name: walk("forest", random_state=model_seed(rng)) for name in SEEDS[1:]}
+    # TREES reports seeds on the base scenario. Boosting draws nothing, so it has none.
+    if not flip:
+        walks |= {name: walk("forest", random_state=draw_seed(rng)) for name in SEEDS[1:]}
         forecasts = np.array([walks[name].predicted for name in SEEDS])
         measured["seed correlation"] = np.corrcoef(forecasts[:, ~np.isnan(forecasts[0])]).min()
     return measured | comparison.compare(panel, protocol.stride, walks)
@@ -94,8 +85,7 @@ def _shrunk() -> tuple[str, ...]:
 
 def _costs(base: Series, flip: Series) -> list[Finding]:
     def best(models: tuple[str, ...], score: str) -> Floats:
-        highest: Floats = np.fmax.reduce([*of(base, models, score), *of(flip, models, score)])
-        return highest
+        return reals(np.fmax.reduce([*of(base, models, score), *of(flip, models, score)]))
 
     trees, lines = (of(base, models, "turnover").mean(0) for models in (TREE_MODELS, LINEAR_MODELS))
     return [
@@ -122,8 +112,7 @@ def _ablations(base: Series, flip: Series) -> list[Finding]:
         got: Series, ablation: str, score: str, models: tuple[str, ...] = ENSEMBLES
     ) -> Floats:
         ablated = of(got, (f"{model}, {ablation}" for model in models), score)
-        mean: Floats = (ablated - of(got, models, score)).mean(0)
-        return mean
+        return reals((ablated - of(got, models, score)).mean(0))
 
     return [
         *(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.experiments.generators import Sample
-from qrf_ref.support.arrays import Floats
 
 SHRUNK = ("Lasso", "Elastic Net", "PCA + Ridge")
 BY_LEVEL = ("linear quantile regression", "quantile boosting")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import qrf_ref
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.experiments import baselines
 from qrf_conformance.experiments.panel import HORIZON, LAG, Panel
 from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.ridge import Ridge
 from qrf_conformance.experiments.study import Measurements, Series
 from qrf_conformance.experiments.text import mean_and_sd
-from qrf_ref.support.arrays import Floats
 from qrf_ref.validation.walk import WalkForward
 
 LINEAR_MODELS, ENSEMBLES = ("OLS", "Ridge"), ("forest", "boosting")
@@ -38,9 +38,7 @@ def walk(
 ) -> WalkForward:
     """Tune and test one model on these columns. The options are those of `walk_forward`."""
     X, y, days = panel.rows(protocol.stride)
-    y = np.where(
-        np.isnan(X).any(axis=1), np.nan, y
-    )  # so that only the columns differ, not the rows
+    y = np.where(np.isnan(X).any(axis=1), np.nan, y)  # so that only the columns differ, not rows
     estimator, grid = ESTIMATORS[model](), protocol.grids[model]
     return protocol.walk(estimator, grid, X[:, columns], y, days, **options)
 

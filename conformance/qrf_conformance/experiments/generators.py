@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from qrf_ref.support.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 
 
 class Sample(NamedTuple):
@@ -45,5 +45,4 @@ def qrfr_sample(rng: Generator, n_rows: int) -> Sample:
 def gaussian_quantiles(mean: ArrayLike, sd: ArrayLike, levels: ArrayLike) -> Floats:
     """mean, sd: numbers or (rows,). levels: (levels,). Returns (rows, levels)."""
     z = np.array([NormalDist().inv_cdf(level) for level in np.ravel(levels)])
-    quantiles: Floats = np.reshape(mean, (-1, 1)) + np.reshape(sd, (-1, 1)) * z
-    return quantiles
+    return reals(np.reshape(mean, (-1, 1)) + np.reshape(sd, (-1, 1)) * z)

@@ -1,10 +1,9 @@
 """TREES §12.1-12.3: three ways to let a model see its future, and what each does."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.core.arrays import reals
 from qrf_conformance.experiments.comparison import MSE_UNIT
 from qrf_conformance.experiments.panel import MAIN_LOADING, interaction, simulate
 from qrf_conformance.experiments.protocols import Protocol
@@ -20,27 +19,20 @@ TAIL, BINS = 0.05, 16  # §12.3 gives no sizes
 
 def clipped(X: Floats, seen: Floats) -> Floats:
     low, high = np.quantile(seen, [TAIL, 1 - TAIL], axis=0)
-    result: Floats = np.clip(X, low, high)
-    return result
+    return reals(np.clip(X, low, high))
 
 
 def binned(X: Floats, seen: Floats) -> Floats:
     edges = np.quantile(seen, np.arange(1, BINS) / BINS, axis=0)
-    numbers: Floats = (X[:, None] > edges).sum(axis=1, dtype=np.float64)
-    return numbers
+    return reals((X[:, None] > edges).sum(axis=1, dtype=np.float64))
 
 
 def standardised(X: Floats, seen: Floats) -> Floats:
-    result: Floats = (X - seen.mean(axis=0)) / seen.std(axis=0)
-    return result
+    return reals((X - seen.mean(axis=0)) / seen.std(axis=0))
 
 
 # Each transforms X by what it learns from the rows `seen`.
-PREPROCESSING: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "clipping": clipped,
-    "binning": binned,
-    "standardising": standardised,
-}
+PREPROCESSING = {"clipping": clipped, "binning": binned, "standardising": standardised}
 
 
 def measure(rng: Generator, protocol: Protocol) -> Measurements:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
+from qrf_conformance.core.arrays import reals
 from qrf_ref.support.arrays import Floats, Ints
 
 LAG, HORIZON = 1, 5
@@ -48,8 +49,7 @@ class Panel(NamedTuple):
 
 def interaction(q1: Floats, q2: Floats, q3: Floats) -> Floats:
     """q1 counts only where q2 is positive, and q3 counts at both ends."""
-    signal: Floats = q1 * (q2 > 0) + 0.8 * (np.abs(q3) - np.sqrt(2 / np.pi))
-    return signal
+    return reals(q1 * (q2 > 0) + 0.8 * (np.abs(q3) - np.sqrt(2 / np.pi)))
 
 
 def linear(q1: Floats, q2: Floats, q3: Floats) -> Floats:

@@ -42,10 +42,8 @@ def draw(document: str, measured: Measured, seed: int, folder: Path) -> list[Pat
 
 def band(seed: int) -> Figure:
     x, levels, forest = np.linspace(0, 1, 400), np.array([0.05, 0.95]), _one_forest(seed)
-    new, truth = (
-        qrf_sample(stream(seed, 1), 2000),
-        gaussian_quantiles(qrf_mean(x), qrf_sd(x), levels),
-    )
+    new = qrf_sample(stream(seed, 1), 2000)
+    truth = gaussian_quantiles(qrf_mean(x), qrf_sd(x), levels)
     figure, panels = _canvas("A 90% band on new rows, whose noise grows with x", columns=2)
     bands: dict[str, Callable[..., Floats]] = {
         "Raw": forest.predict,

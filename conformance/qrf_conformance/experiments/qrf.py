@@ -4,11 +4,11 @@ import numpy as np
 from numpy.random import Generator
 
 import qrf_ref
+from qrf_conformance.core.arrays import Floats, draw_seed
 from qrf_conformance.experiments.generators import Sample, gaussian_quantiles, qrf_sample
-from qrf_conformance.experiments.study import Measured, Measurements, Study, model_seed
+from qrf_conformance.experiments.study import Measured, Measurements, Study
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding
 from qrf_ref import QuantileRegressionForest
-from qrf_ref.support.arrays import Floats
 
 TRAIN_ROWS, TEST_ROWS = 700, 300
 TREES, DEPTH, LEAF = 200, 12, 8
@@ -25,7 +25,7 @@ PRINTED_LOSS = {
 
 
 def fit(X: Floats, y: Floats, rng: Generator) -> QuantileRegressionForest:
-    return QuantileRegressionForest(TREES, DEPTH, LEAF, random_state=model_seed(rng)).fit(X, y)
+    return QuantileRegressionForest(TREES, DEPTH, LEAF, random_state=draw_seed(rng)).fit(X, y)
 
 
 def scores(test: Sample, quantiles: Floats) -> Measurements:

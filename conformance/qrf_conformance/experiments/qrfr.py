@@ -6,11 +6,11 @@ import numpy as np
 from numpy.random import Generator
 
 import qrf_ref
+from qrf_conformance.core.arrays import Floats, draw_seed
 from qrf_conformance.experiments import baselines
 from qrf_conformance.experiments.generators import Sample, gaussian_quantiles, qrfr_sample
-from qrf_conformance.experiments.study import Measured, Measurements, Series, Study, model_seed
+from qrf_conformance.experiments.study import Measured, Measurements, Series, Study
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding, NotRun, Number
-from qrf_ref.support.arrays import Floats
 
 TRAIN_ROWS, TEST_ROWS = 2400, 600
 TREES, DEPTH, LEAF, FEATURES = 200, 12, 10, 0.7
@@ -46,7 +46,7 @@ def fit(train: Sample, seed: int) -> qrf_ref.QuantileRegressionForest:
 
 def measure(rng: Generator) -> Measurements:
     train, test = qrfr_sample(rng, TRAIN_ROWS), qrfr_sample(rng, TEST_ROWS)
-    forest = fit(train, model_seed(rng))
+    forest = fit(train, draw_seed(rng))
     forecasts = {
         "forest": forest.predict(test.X, LEVELS),
         "true": gaussian_quantiles(test.mean, test.sd, LEVELS),

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qrf_ref.support.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 
 
 @dataclass
@@ -27,5 +27,4 @@ class Ridge:
         return self
 
     def predict(self, X: Floats) -> Floats:
-        predicted: Floats = self.intercept_ + X @ self.slopes_
-        return predicted
+        return reals(self.intercept_ + X @ self.slopes_)

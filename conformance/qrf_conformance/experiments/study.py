@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.experiments.verdicts import Finding
-from qrf_ref.support.arrays import Floats
 
 Measurements = dict[str, float | Floats]  # from one data set
 Series = dict[str, Floats]  # the same, with a leading axis of data sets
@@ -41,8 +41,3 @@ def run(study: Study, seed: int, progress: Callable[[str], None] = lambda label:
 def stream(seed: int, index: int) -> Generator:
     """The randomness of one data set. It does not depend on which other data sets are run."""
     return np.random.default_rng([seed, index])
-
-
-def model_seed(rng: Generator) -> int:
-    """A seed that a port in any language can hold."""
-    return int(rng.integers(2**31))

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from textwrap import fill
 
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.experiments import errata, worked
 from qrf_conformance.experiments.study import Measured, Study
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding, NotRun, Number, spread
-from qrf_ref.support.arrays import Floats
 
 LEGEND = """\
 This reruns the experiments of qrf_ref's three source documents, and judges what they print.

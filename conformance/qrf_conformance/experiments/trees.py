@@ -6,41 +6,18 @@ import numpy as np
 from numpy.random import Generator
 
 import qrf_ref
-from qrf_conformance.experiments import application, comparison, mistakes, protocols
-from qrf_conformance.experiments.comparison import (
-    ENSEMBLES,
-    FITTED,
-    LINEAR_MODELS,
-    REPEATS,
-    TREE_MODELS,
-    of,
-)
-from qrf_conformance.experiments.panel import (
-    MAIN_LOADING,
-    NOISE,
-    SIGNAL,
-    STRONG_LOADING,
-    Signal,
-    interaction,
-    linear,
-    simulate,
-)
+from qrf_conformance.core.arrays import draw_seed
+from qrf_conformance.experiments import application, comparison, mistakes, panel, protocols
+from qrf_conformance.experiments.comparison import ENSEMBLES, FITTED, LINEAR_MODELS, TREE_MODELS, of
 from qrf_conformance.experiments.protocols import Protocol
-from qrf_conformance.experiments.study import (
-    Measured,
-    Measurements,
-    Series,
-    Study,
-    Tables,
-    model_seed,
-)
+from qrf_conformance.experiments.study import Measured, Measurements, Series, Study, Tables
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding
 
 PANELS = {
-    "interaction": (interaction, MAIN_LOADING),
-    "linear": (linear, MAIN_LOADING),
-    "interaction x5": (interaction, STRONG_LOADING),
-    "linear x5": (linear, STRONG_LOADING),
+    "interaction": (panel.interaction, panel.MAIN_LOADING),
+    "linear": (panel.linear, panel.MAIN_LOADING),
+    "interaction x5": (panel.interaction, panel.STRONG_LOADING),
+    "linear x5": (panel.linear, panel.STRONG_LOADING),
 }
 COLUMNS = ["R2 %", "IC", "Sharpe 0 bp", "Sharpe 10 bp", "Sharpe 20 bp", "turnover"]
 ABOUT = """\
@@ -66,19 +43,19 @@ def study(title: str, data_sets: int, main: Protocol, stopping: Protocol, wide: 
     return Study(title, ABOUT, data_sets, parts, findings, tables)
 
 
-def measure(rng: Generator, protocol: Protocol, signal: Signal, loading: float) -> Measurements:
+def measure(
+    rng: Generator, protocol: Protocol, signal: panel.Signal, loading: float
+) -> Measurements:
     """Each model's scores, boosting's choice of rounds and, on an interaction, the importances."""
-    panel = simulate(rng, signal, loading, protocol.days, protocol.assets)
-    walk = partial(comparison.walk, panel, protocol, random_state=model_seed(rng))
-    repeats = {"forest": REPEATS} if signal is interaction else {}
+    data = panel.simulate(rng, signal, loading, protocol.days, protocol.assets)
+    walk = partial(comparison.walk, data, protocol, random_state=draw_seed(rng))
+    repeats = {"forest": comparison.REPEATS} if signal is panel.interaction else {}
     walks = {model: walk(model, importance_repeats=repeats.get(model, 0)) for model in FITTED}
-    measured = comparison.compare(panel, protocol.stride, walks)
+    measured = comparison.compare(data, protocol.stride, walks)
     folds = walks["boosting"].folds
     measured["rounds"] = np.mean([fold.params["n_estimators"] for fold in folds])
-    errors = folds[-1].errors
-    measured["last validation curve"] = errors[qrf_ref.least_mean_error(errors).setting].mean(
-        axis=0
-    )
+    chosen = qrf_ref.least_mean_error(folds[-1].errors).setting
+    measured["last validation curve"] = folds[-1].errors[chosen].mean(axis=0)
     if repeats:
         rises = comparison.mse_rises(walks["forest"])
         measured |= {
@@ -93,13 +70,13 @@ def measure(rng: Generator, protocol: Protocol, signal: Signal, loading: float) 
 def tables(measured: Measured) -> Tables:
     models = ("zero", "training mean", *FITTED)
     return {
-        f"Panel: {panel} (§8.5, §8.6)": comparison.table(measured[panel], models, COLUMNS)
-        for panel in PANELS
+        f"Panel: {name} (§8.5, §8.6)": comparison.table(measured[name], models, COLUMNS)
+        for name in PANELS
     } | application.tables(measured)
 
 
 def findings(measured: Measured) -> dict[str, list[Finding]]:
-    weak, weak_linear, strong, strong_linear = (measured[panel] for panel in PANELS)
+    weak, weak_linear, strong, strong_linear = (measured[name] for name in PANELS)
     return {
         "The main, weak signal (§8.5)": _main_loading(weak, weak_linear),
         "Five times the signal (§8.6)": _strong_loading(weak, strong, strong_linear),
@@ -139,7 +116,7 @@ def _strong_loading(weak: Series, strong: Series, strong_linear: Series) -> list
 def _importance(weak: Series, strong: Series) -> list[Finding]:
     rise, mdi = strong["MSE rise"], strong["last MDI"]
     gained = np.maximum(strong["last MSE rise"], 0)
-    noise_share = gained[:, NOISE].sum(axis=1) / gained.sum(axis=1)
+    noise_share = gained[:, panel.NOISE].sum(axis=1) / gained.sum(axis=1)
     weak_rise = weak["MSE rise"]
     return [
         *(
@@ -150,17 +127,19 @@ def _importance(weak: Series, strong: Series) -> list[Finding]:
             Figure(f"x5: last MDI of q{column + 1}", mdi[:, column], printed)
             for column, printed in enumerate(["0.235", "0.150", "0.135"])
         ),
-        Figure("x5: last MDI of the other 23 columns", 1 - mdi[:, SIGNAL].sum(axis=1), "0.48"),
+        Figure(
+            "x5: last MDI of the other 23 columns", 1 - mdi[:, panel.SIGNAL].sum(axis=1), "0.48"
+        ),
         Figure("x5: rank correlation between folds", strong["stability"], "0.36"),
         Figure("main: rank correlation between folds", weak["stability"], "0.12"),
         Claim(
             "x5: share given to noise, MDI - permutation",
-            mdi[:, NOISE].sum(axis=1) - noise_share,
+            mdi[:, panel.NOISE].sum(axis=1) - noise_share,
             above=0,
         ),
         Claim(
             "main: noise leads: its best MSE rise - q's",
-            weak_rise[:, NOISE].max(axis=1) - weak_rise[:, SIGNAL].max(axis=1),
+            weak_rise[:, panel.NOISE].max(axis=1) - weak_rise[:, panel.SIGNAL].max(axis=1),
             above=0,
         ),
     ]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qrf_conformance.vectors import TOLERANCE, agrees
-from qrf_ref.support.arrays import Floats
+from qrf_conformance.core.arrays import Floats
+from qrf_conformance.vectors.printed import TOLERANCE, agrees
 
 LIKELY, NEARLY_CERTAIN = 0.95, 0.999
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.experiments import generators, panel
 from qrf_conformance.experiments.verdicts import Finding, Number
 from qrf_conformance.vectors import Vector
-from qrf_ref.support.arrays import Floats
 
 
 def noise_sd(x: float) -> float:

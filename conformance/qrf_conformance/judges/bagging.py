@@ -7,19 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qrf_conformance.core import kinds
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.assertions import assert_near, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    COUNT_OR_FRACTION,
-    COUNTS,
-    INTEGER,
-    MATRIX,
-    NUMBER,
-    TREES,
-    VECTOR,
-    Maybe,
-)
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
 from qrf_conformance.core.tables import Sparse
@@ -66,7 +57,7 @@ def _assert_mean(
     assert_near(answer, terms.sum(axis=0), tolerance, "the mean of the trees", clause, "rows")
 
 
-@operation("forest_mean", {"trees": TREES, "X": MATRIX}, VECTOR)
+@operation("forest_mean", {"trees": kinds.TREES, "X": kinds.MATRIX}, kinds.VECTOR)
 def assert_forest_mean(
     answer: Any,
     trees: Sequence[Any],
@@ -79,7 +70,9 @@ def assert_forest_mean(
     _assert_mean(answer, tree_predictions(trees, X, routing), True, "BAG-mean", standard)
 
 
-@operation("out_of_bag_mean", {"trees": TREES, "X": MATRIX, "bags": COUNTS}, VECTOR)
+@operation(
+    "out_of_bag_mean", {"trees": kinds.TREES, "X": kinds.MATRIX, "bags": kinds.COUNTS}, kinds.VECTOR
+)
 def assert_out_of_bag_mean(
     answer: Any,
     trees: Sequence[Any],
@@ -94,7 +87,11 @@ def assert_out_of_bag_mean(
     _assert_mean(answer, values, np.asarray(bags) == 0, "BAG-out-of-bag-mean", standard)
 
 
-@operation("bag_size", {"n_rows": INTEGER, "max_samples": Maybe(COUNT_OR_FRACTION)}, INTEGER)
+@operation(
+    "bag_size",
+    {"n_rows": kinds.INTEGER, "max_samples": kinds.Maybe(kinds.COUNT_OR_FRACTION)},
+    kinds.INTEGER,
+)
 def assert_bag_size(
     answer: Any, n_rows: int, max_samples: float | None, standard: Standard = CORE
 ) -> None:
@@ -102,7 +99,7 @@ def assert_bag_size(
     assert_near(answer, count_of(n_rows, max_samples), 0, "the bag's size", "BAG-size")
 
 
-@operation("bag_counts", {"draws": COUNTS, "n_rows": INTEGER}, COUNTS)
+@operation("bag_counts", {"draws": kinds.COUNTS, "n_rows": kinds.INTEGER}, kinds.COUNTS)
 def assert_bag_counts(
     answer: Any, draws: ArrayLike, n_rows: int, standard: Standard = CORE
 ) -> None:
@@ -112,7 +109,9 @@ def assert_bag_counts(
 
 
 @operation(
-    "forest_variance", {"variance": NUMBER, "correlation": NUMBER, "n_trees": NUMBER}, NUMBER
+    "forest_variance",
+    {"variance": kinds.NUMBER, "correlation": kinds.NUMBER, "n_trees": kinds.NUMBER},
+    kinds.NUMBER,
 )
 def assert_forest_variance(
     answer: Any, variance: float, correlation: float, n_trees: float, standard: Standard = CORE

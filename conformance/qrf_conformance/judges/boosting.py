@@ -9,14 +9,7 @@ from numpy.typing import ArrayLike
 from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of, trees_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    BOOSTER,
-    CUTTING,
-    INTEGER,
-    MATRIX,
-    NUMBER,
-    VECTOR,
-)
+from qrf_conformance.core.kinds import BOOSTER, CUTTING, INTEGER, MATRIX, NUMBER, VECTOR
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
 from qrf_conformance.core.tables import Sparse
@@ -77,7 +70,7 @@ def boosting_growth(
     """The booster's trees with the residuals that each had to fit, ready for any stage."""
     u = max(standard.roundoff, rules.accuracy)
     stages, error = _stages(booster, X, rules.routing, u)
-    targets = np.asarray(y, dtype=np.float64)
+    targets = reals(y)
     # A port may instead keep residuals and subtract each round from them.
     error += 2 * u * np.arange(1, len(stages) + 1)[:, None] * np.abs(targets)
     used = np.asarray(1.0 if sample_weight is None else sample_weight) > 0
@@ -119,11 +112,11 @@ def assert_boost(
     standard: Standard = CORE,
 ) -> None:
     """Judge `boost`: its start, its number of rounds, and every node of every round."""
-    trees_of(_parts(answer)[1], "BST-residuals", n_estimators)
-    weights = np.ones(np.size(y)) if sample_weight is None else reals(sample_weight)
-    assert_start(_parts(answer)[0], reals(y), weights, standard, Loss())
-    rules = Rules(max_depth, min_samples_leaf, None, l2_regularization, learning_rate)
     base, trees = _parts(answer)
+    trees_of(trees, "BST-residuals", n_estimators)
+    weights = np.ones(np.size(y)) if sample_weight is None else reals(sample_weight)
+    assert_start(base, reals(y), weights, standard, Loss())
+    rules = Rules(max_depth, min_samples_leaf, None, l2_regularization, learning_rate)
 
     def first_fault(rounds: int, stage: Callable[[Growth, str], object]) -> Fault | None:
         booster = base, trees[:rounds]
@@ -148,9 +141,7 @@ def assert_boost(
         and (leaf := first_fault(tree + 1, assert_leaf_values))
     ):
         message = f"round {tree + 1} does not fit the residuals that the rounds before it leave"
-        raise Fault(
-            "BST-residuals", message, expected=leaf.expected, actual=leaf.actual, **leaf.where
-        )
+        raise leaf.restated("BST-residuals", message)
     raise fault
 
 

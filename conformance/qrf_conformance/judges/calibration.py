@@ -9,11 +9,7 @@ from numpy.typing import ArrayLike
 from qrf_conformance.core.arrays import reals
 from qrf_conformance.core.assertions import fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    MATRIX,
-    VECTOR,
-    Record,
-)
+from qrf_conformance.core.kinds import MATRIX, VECTOR, Record
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps
 from qrf_conformance.exact.calibration import rank

@@ -21,7 +21,6 @@ from qrf_conformance.core.kinds import (
     VECTOR,
     Maybe,
     Record,
-    integers,
 )
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
@@ -85,13 +84,11 @@ def assert_cut_gains(
 
     summary, mass = growth.summary, lines.mass[0]
     for name, mean, side in zip(SPLIT[3:], means, running_sides(mass), strict=True):
-        expected = scaled(side.imag / side.real + summary.mean[0], summary.target_exponent[0])[
-            legal
-        ]
+        expected = scaled(side.imag / side.real + summary.mean[0], summary.target_exponent[0])
         # As for a leaf, core lets a side's sums be the node's minus the other side's.
         light = 1.0 if standard.strict else (summary.weight[0] / side.real)[legal]
         tolerance = cuts.value_tolerance(growth)[0] * np.asarray(light)
-        assert_near(mean, expected, tolerance, name, "CART-leaf-value", "cut")
+        assert_near(mean, expected[legal], tolerance, name, "CART-leaf-value", "cut")
 
 
 @operation(
@@ -203,7 +200,7 @@ def assert_random_forest(
     "impurity_importance",
     {"trees": TREES, "X": MATRIX, "y": VECTOR},
     VECTOR,
-    optional={"bags": integers(2), "sample_weight": VECTOR},
+    optional={"bags": COUNTS, "sample_weight": VECTOR},
 )
 def assert_impurity_importance(
     answer: Any,

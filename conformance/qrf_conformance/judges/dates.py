@@ -6,22 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qrf_conformance.core import kinds
 from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    DATES,
-    FOLDS,
-    INDICES,
-    INTEGER,
-    MATRIX,
-    MODEL,
-    NUMBER,
-    VECTOR,
-    ListOf,
-    Record,
-    integers,
-)
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
 from qrf_conformance.judges.permutation import loss_on
@@ -29,13 +17,13 @@ from qrf_conformance.judges.point_scores import correlations_by_date, spearman
 
 ROWS_NAMED = 20
 
-_CLOCK = {"horizon": INTEGER, "lag": INTEGER, "available_at": DATES}
+_CLOCK = {"horizon": kinds.INTEGER, "lag": kinds.INTEGER, "available_at": kinds.DATES}
 
 
 @operation(
     "walk_forward_folds",
-    {"dates": DATES, "min_train_dates": INTEGER, "test_dates": INTEGER},
-    FOLDS,
+    {"dates": kinds.DATES, "min_train_dates": kinds.INTEGER, "test_dates": kinds.INTEGER},
+    kinds.FOLDS,
     optional=_CLOCK,
 )
 def assert_walk_forward_folds(
@@ -56,9 +44,9 @@ def assert_walk_forward_folds(
 
 @operation(
     "inner_folds",
-    {"dates": DATES, "validation_dates": INTEGER},
-    FOLDS,
-    optional={"n_folds": INTEGER, **_CLOCK},
+    {"dates": kinds.DATES, "validation_dates": kinds.INTEGER},
+    kinds.FOLDS,
+    optional={"n_folds": kinds.INTEGER, **_CLOCK},
 )
 def assert_inner_folds(
     answer: Any,
@@ -114,9 +102,13 @@ def _assert_rows(found: Any, right: NDArray[np.intp], name: str, clause: str) ->
 
 @operation(
     "drop_missing",
-    {"X": MATRIX, "y": VECTOR, "train": INDICES, "test": INDICES},
-    Record(
-        "UsableRows", train=INDICES, test=INDICES, n_train_dropped=INTEGER, n_test_dropped=INTEGER
+    {"X": kinds.MATRIX, "y": kinds.VECTOR, "train": kinds.INDICES, "test": kinds.INDICES},
+    kinds.Record(
+        "UsableRows",
+        train=kinds.INDICES,
+        test=kinds.INDICES,
+        n_train_dropped=kinds.INTEGER,
+        n_test_dropped=kinds.INTEGER,
     ),
 )
 def assert_drop_missing(
@@ -141,8 +133,8 @@ def assert_drop_missing(
 
 @operation(
     "least_mean_error",
-    {"errors": ListOf(MATRIX)},
-    Record("Choice", setting=INTEGER, rounds=INTEGER, error=NUMBER),
+    {"errors": kinds.ListOf(kinds.MATRIX)},
+    kinds.Record("Choice", setting=kinds.INTEGER, rounds=kinds.INTEGER, error=kinds.NUMBER),
 )
 def assert_least_mean_error(
     answer: Any, errors: Sequence[ArrayLike], standard: Standard = CORE
@@ -166,9 +158,9 @@ def assert_least_mean_error(
 
 @operation(
     "importance_by_date",
-    {"predict": MODEL, "X": MATRIX, "y": VECTOR, "dates": DATES},
-    Record("DatedImportance", mse_rise=VECTOR, ic_drop=VECTOR),
-    optional={"groups": ListOf(INDICES), "permutations": integers(2)},
+    {"predict": kinds.MODEL, "X": kinds.MATRIX, "y": kinds.VECTOR, "dates": kinds.DATES},
+    kinds.Record("DatedImportance", mse_rise=kinds.VECTOR, ic_drop=kinds.VECTOR),
+    optional={"groups": kinds.ListOf(kinds.INDICES), "permutations": kinds.integers(2)},
 )
 def assert_importance_by_date(
     answer: Any,
@@ -204,7 +196,7 @@ def assert_importance_by_date(
     assert_near(ic_drop, drop.mean(axis=1), ic_play, "ic_drop", clause, "group")
 
 
-@operation("top_k", {"importance": VECTOR, "k": INTEGER}, INDICES)
+@operation("top_k", {"importance": kinds.VECTOR, "k": kinds.INTEGER}, kinds.INDICES)
 def assert_top_k(answer: Any, importance: ArrayLike, k: int, standard: Standard = CORE) -> None:
     """The answer lists k most important features, best first; at strict level, ties by index."""
     values = reals(importance).tolist()
@@ -219,9 +211,9 @@ def assert_top_k(answer: Any, importance: ArrayLike, k: int, standard: Standard 
 
 @operation(
     "rank_stability",
-    {"importances": MATRIX},
-    Record("Stability", correlation=VECTOR, times_in_top=INDICES),
-    optional={"k": INTEGER},
+    {"importances": kinds.MATRIX},
+    kinds.Record("Stability", correlation=kinds.VECTOR, times_in_top=kinds.INDICES),
+    optional={"k": kinds.INTEGER},
 )
 def assert_rank_stability(
     answer: Any, importances: ArrayLike, k: int = 10, standard: Standard = CORE

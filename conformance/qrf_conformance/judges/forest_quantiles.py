@@ -8,15 +8,7 @@ from numpy.typing import ArrayLike
 
 from qrf_conformance.core.arrays import Floats, Indices
 from qrf_conformance.core.assertions import assert_near, numbers_of
-from qrf_conformance.core.kinds import (
-    MATRIX,
-    TEXT,
-    TREES,
-    VECTOR,
-    Kind,
-    floats,
-    integers,
-)
+from qrf_conformance.core.kinds import COUNTS, MATRIX, TEXT, TREES, VECTOR, Kind, floats
 from qrf_conformance.core.operation import Arguments, operation
 from qrf_conformance.core.standard import CORE, Standard
 from qrf_conformance.core.trees import assert_structure, leaves_of
@@ -109,7 +101,7 @@ def assert_forest_quantiles(
         "trees": TREES,
         "X_train": MATRIX,
         "y": VECTOR,
-        "bags": integers(2),
+        "bags": COUNTS,
         "quantiles": floats(0, 1),
     },
     _levels_for_each_row,

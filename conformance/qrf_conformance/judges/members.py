@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_conformance.core.arrays import Floats, pairs
+from qrf_conformance.core.arrays import Floats, pairs, reals
 
 Integers = NDArray[np.int64]
 
@@ -44,8 +44,8 @@ class Leaves:
     """One tree's members, sorted by leaf and value, and the leaf that each query reaches."""
 
     def __init__(self, members: Members, reached: ArrayLike, leave_out: bool) -> None:
-        weight = np.asarray(members.weight, dtype=np.float64)
-        keys = pairs(members.leaf, np.asarray(members.value, dtype=np.float64))
+        weight = reals(members.weight)
+        keys = pairs(members.leaf, reals(members.value))
         order = np.flatnonzero(weight > 0)
         order = order[np.argsort(keys[order])]
         self.keys, self.weight = keys[order], weight[order]

@@ -6,22 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core import kinds
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    DATES,
-    INDICES,
-    INTEGER,
-    MATRIX,
-    MODEL,
-    NUMBER,
-    TEXT,
-    VECTOR,
-    ListOf,
-    Record,
-    integers,
-)
 from qrf_conformance.core.models import largest_terms
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
@@ -31,9 +19,9 @@ Predict = Callable[[Floats], Any]
 
 @operation(
     "draw_permutations",
-    {"n_rows": INTEGER, "n_repeats": INTEGER},
-    integers(2),
-    optional={"dates": DATES, "seed": INTEGER},
+    {"n_rows": kinds.INTEGER, "n_repeats": kinds.INTEGER},
+    kinds.integers(2),
+    optional={"dates": kinds.DATES, "seed": kinds.INTEGER},
 )
 def assert_permutations(
     answer: Any,
@@ -72,7 +60,7 @@ def read_importance(answer: Any, n_groups: int, n_repeats: int) -> tuple[Floats,
 def assert_unread(importances: ArrayLike, unread: Sequence[int]) -> None:
     """These rows of the (groups, repeats) importances are exactly zero."""
     for group in unread:
-        values = np.asarray(importances, dtype=np.float64)[group]
+        values = reals(importances)[group]
         if np.any(values != 0):
             message = f"the model never reads group {group}, yet it scores other than zero"
             raise Fault("PRM-unread", message, expected=0.0, actual=values.tolist())
@@ -93,15 +81,15 @@ def loss_on(
 
 @operation(
     "permutation_importance",
-    {"predict": MODEL, "X": MATRIX, "y": VECTOR},
-    Record("Importance", baseline=NUMBER, importances=MATRIX),
+    {"predict": kinds.MODEL, "X": kinds.MATRIX, "y": kinds.VECTOR},
+    kinds.Record("Importance", baseline=kinds.NUMBER, importances=kinds.MATRIX),
     optional={
-        "groups": ListOf(INDICES),
-        "dates": DATES,
-        "permutations": integers(2),
-        "n_repeats": INTEGER,
-        "loss": TEXT,
-        "random_state": INTEGER,
+        "groups": kinds.ListOf(kinds.INDICES),
+        "dates": kinds.DATES,
+        "permutations": kinds.integers(2),
+        "n_repeats": kinds.INTEGER,
+        "loss": kinds.TEXT,
+        "random_state": kinds.INTEGER,
     },
 )
 def assert_permutation_importance(
@@ -123,7 +111,7 @@ def assert_permutation_importance(
     Without `permutations` the draws are unknown: only the baseline is compared, and the rest must
     be finite and of the right shape.
     """
-    X, y = np.asarray(X, dtype=np.float64), np.asarray(y, dtype=np.float64)
+    X, y = reals(X), reals(y)
     groups = [[column] for column in range(X.shape[1])] if groups is None else groups
     n_repeats = n_repeats if permutations is None else np.shape(permutations)[0]
     baseline, importances = read_importance(answer, len(groups), n_repeats)

@@ -7,14 +7,7 @@ from numpy.typing import ArrayLike
 
 from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near, fields_of
-from qrf_conformance.core.kinds import (
-    DATES,
-    INTEGER,
-    NUMBER,
-    VECTOR,
-    Record,
-    floats,
-)
+from qrf_conformance.core.kinds import DATES, INTEGER, NUMBER, VECTOR, Record, floats
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard, rounding
 

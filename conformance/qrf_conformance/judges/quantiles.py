@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    VECTOR,
-    floats,
-)
+from qrf_conformance.core.kinds import VECTOR, floats
 from qrf_conformance.core.operation import operation
-from qrf_conformance.core.standard import CORE, SLACK, Standard
+from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps
 from qrf_conformance.judges.members import EXACT_GRAIN, RESOLUTION, Distributions, Members
 
 # For each kind of mistake: which cells show it, the clause it breaks and what to say.
@@ -72,13 +69,9 @@ def assert_member_quantiles(
     clause = mistake.clause
     if clause == "QNT-inverse-cdf" and len(members) > 1:
         clause = f"QNT-{combine}"
-    raise Fault(
-        "QNT-out-of-bag" if leave_out and clause != "QNT-levels" else clause,
-        f"row {mistake.where['rows'][0]}: {mistake.message}",
-        expected=mistake.expected,
-        actual=mistake.actual,
-        **mistake.where,
-    )
+    if leave_out and clause != "QNT-levels":
+        clause = "QNT-out-of-bag"
+    raise mistake.restated(clause, f"row {mistake.where['rows'][0]}: {mistake.message}")
 
 
 def assert_leaf_quantiles(
@@ -112,7 +105,7 @@ def assert_leaf_quantiles(
 
 def _declared(values: ArrayLike, standard: Standard) -> Floats:
     with np.errstate(over="ignore"):
-        return np.asarray(values, dtype=np.float64).astype(standard.precision).astype(np.float64)
+        return reals(values).astype(standard.precision).astype(np.float64)
 
 
 def _first_mistake(
@@ -122,7 +115,7 @@ def _first_mistake(
     method: str,
     standard: Standard,
 ) -> Fault | None:
-    levels = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
+    levels = np.atleast_1d(reals(quantiles))
     found = _declared(answer, standard).reshape(len(distributions.total), len(levels))
     judge = _linear_mistakes if method == "linear" else _inverse_cdf_mistakes
     filled, finite = distributions.total[:, None] > 0, np.isfinite(found)
@@ -170,7 +163,7 @@ def _inverse_cdf_mistakes(
     count, trees = distributions.count[:, None], len(distributions.trees)
     magnification = distributions.magnification[:, None]
     under = over = SLACK + 2 * (count + trees) * standard.roundoff * magnification
-    if standard.strict and standard.precision == "float64":
+    if exact_steps(standard):
         own_error = (count * RESOLUTION + trees * standard.roundoff) * magnification
         under, over = own_error + 2 * SLACK * levels, own_error - SLACK / 2 * levels
     on_grid = levels % EXACT_GRAIN == 0
@@ -182,14 +175,10 @@ def _inverse_cdf_mistakes(
         low = np.where(levels == 1, through.after < np.inf, low)
         high = np.where(levels == 0, below.before > -np.inf, high) & (levels < 1)
     stranger = below.after != found
-    at_end = (levels == 0) | (levels == 1)
+    wrong_end = ((levels == 0) | (levels == 1)) & (stranger | low | high)
     on_step = np.abs(below.share - levels) <= SLACK
     return [
-        (
-            at_end & (stranger | low | high),
-            "QNT-end-levels",
-            "is not the end value that has weight",
-        ),
+        (wrong_end, "QNT-end-levels", "is not the end value that has weight"),
         (stranger, "QNT-membership", "is not one of the values that have weight"),
         (high & on_step, "NUM-steps", "is too high: the value before it already reaches the level"),
         (high, "QNT-inverse-cdf", "is too high: a smaller value already reaches the level"),

@@ -8,14 +8,7 @@ from numpy.typing import ArrayLike
 from qrf_conformance.core.arrays import reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    INDICES,
-    INTEGER,
-    NUMBER,
-    VECTOR,
-    Record,
-    floats,
-)
+from qrf_conformance.core.kinds import INDICES, INTEGER, NUMBER, VECTOR, Record, floats
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qrf_conformance.core.arrays import Floats
+from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.kinds import MATRIX, MODEL, TREE_MODEL, VECTOR, ListOf
 from qrf_conformance.core.models import Model, largest_terms
@@ -99,7 +99,7 @@ def assert_path_dependent_shapley_values(
     answer: Any, model: Any, X: ArrayLike, covers: Sequence[ArrayLike], standard: Standard = CORE
 ) -> None:
     """The path-dependent values of such a model, given the cover of each node of each tree."""
-    X = np.asarray(X, dtype=np.float64)
+    X = reals(X)
 
     def of_leaf(box: Box) -> Floats:
         return _path_dependent(1 - _outside(box, X), np.array([side[2] for side in box.values()]))
@@ -117,8 +117,7 @@ def _assert_sum_over_leaves(
     standard: Standard,
 ) -> None:
     if isinstance(model, Model):
-        trees = [model.content] if model.kind == "tree" else model.content
-        model = model.content._asdict() if model.kind == "booster" else {"trees": trees}
+        model = model.content._asdict() if model.kind == "booster" else {"trees": model.trees}
     nodes = assert_structure(model["trees"], X.shape[1])
     share = 1.0 if "base" in model else 1 / len(nodes.roots)
     expected, scale = np.zeros(X.shape), abs(model.get("base", 0.0))
@@ -134,7 +133,7 @@ def _assert_sum_over_leaves(
 
 
 def _tables(X: ArrayLike, background: ArrayLike) -> tuple[Floats, Floats]:
-    return np.asarray(X, dtype=np.float64), np.atleast_2d(np.asarray(background, dtype=np.float64))
+    return reals(X), np.atleast_2d(reals(background))
 
 
 def shapley_tolerance(terms: int, scale: float, standard: Standard) -> float:

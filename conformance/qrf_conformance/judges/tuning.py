@@ -9,15 +9,7 @@ from numpy.typing import ArrayLike
 from qrf_conformance.core.arrays import reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.kinds import (
-    FOLDS,
-    INTEGER,
-    MATRIX,
-    NUMBER,
-    VECTOR,
-    Maybe,
-    Record,
-)
+from qrf_conformance.core.kinds import FOLDS, INTEGER, MATRIX, NUMBER, VECTOR, Maybe, Record
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
 from qrf_conformance.judges.scores import assert_picp, assert_pinaw
@@ -49,9 +41,7 @@ def assert_fold_coverage(
         try:
             judge(found[index], pool[0], pool[1], pool[2], standard)
         except Fault as fault:
-            raise Fault(
-                "TUN-coverage", f"{name} is wrong", expected=fault.expected, actual=fault.actual
-            ) from None
+            raise fault.restated("TUN-coverage", f"{name} is wrong") from None
 
 
 @operation(

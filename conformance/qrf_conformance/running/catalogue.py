@@ -23,9 +23,10 @@ from qrf_conformance.checks import (
     shapley,
     tuning,
 )
+from qrf_conformance.checks.vectors import as_check
 from qrf_conformance.core.check import Check
 from qrf_conformance.core.clauses import CHAPTERS
-from qrf_conformance.vectors import as_check, load_vectors
+from qrf_conformance.vectors import load_vectors
 
 # The modules that hold each chapter's checks, each in its list `checks`.
 MODULES = {

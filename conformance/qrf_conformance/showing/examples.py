@@ -14,8 +14,8 @@ from qrf_conformance.showing.sheet import Sheet, prose
 from qrf_conformance.showing.steps import STEPS, worth_path
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import InProcess
-from qrf_conformance.vectors import Vector, figure
-from qrf_conformance.vectors.figures import FIGURES
+from qrf_conformance.vectors import Vector
+from qrf_conformance.vectors.figures import FIGURES, figure
 
 
 def example(vector: Vector) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qrf_conformance.vectors import TOLERANCE, agrees
+from qrf_conformance.vectors.printed import TOLERANCE, agrees
 
 WIDTH = 100
 Column = list[str]  # a heading, then the cells

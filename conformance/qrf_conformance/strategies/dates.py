@@ -42,10 +42,8 @@ def calendars(draw: st.DrawFn) -> Calendar:
 @st.composite
 def staged_errors(draw: st.DrawFn) -> list[Floats]:
     """For each setting a (folds, rounds) table; the settings differ in rounds."""
-    n_folds, rounds = (
-        draw(st.integers(1, 3)),
-        draw(st.lists(st.integers(1, 4), min_size=1, max_size=3)),
-    )
+    n_folds = draw(st.integers(1, 3))
+    rounds = draw(st.lists(st.integers(1, 4), min_size=1, max_size=3))
     return [draw(tables(n_folds, n_rounds, of=(1, 2, 3, 0, 8))) for n_rounds in rounds]
 
 

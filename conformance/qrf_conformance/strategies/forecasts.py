@@ -1,10 +1,11 @@
-"""Small forecasts to score, calibrate and tune: quarters, so that ties and zeros are common."""
+"""Forecasts to score, calibrate and tune. Small ones are quarters, so ties and zeros are common."""
 
 import math
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.random import Generator
 
 from qrf_conformance.core.arrays import Floats
 
@@ -12,6 +13,13 @@ QUARTERS = (0, 1, -1, 0.5, -0.5, 0.25, 0.75, 2, -2)
 WITH_GAPS = (*QUARTERS, math.nan, math.nan)
 WEIGHTS = (1, 0, 2, 3, 0.5)
 LEVELS = (0.5, 0, 1, 0.25, 0.75, 0.125, 0.9)
+SIZES = (67, 1031, 66_001)  # just past a vector width, a block, and a 16-bit index
+SCALES = (2.0**600, 2.0**-600)  # squares overflow, or vanish
+
+
+def decimals(rng: Generator, *shape: int, missing: float = 0) -> Floats:
+    """Normal values in hundredths: they tie, and binary does not hold them exactly."""
+    return np.where(rng.random(shape) < missing, np.nan, rng.normal(size=shape).round(2))
 
 
 def tables(*shape: int, of: tuple[float, ...] = QUARTERS) -> st.SearchStrategy[Floats]:

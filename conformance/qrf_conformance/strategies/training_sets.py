@@ -208,9 +208,7 @@ def fine_distinctions(rng: Generator, *, double: bool, single_x: bool = False) -
     yield Sample(line[:1], np.array([2.5]))
     close = step(noise(rng, 21, 2), slice(8))
     yield close._replace(X=1 + close.X * (2.0**-40 if double and not single_x else 2.0**-19))
-    yield close._replace(
-        X=close.X + (1.7e12 if double and not single_x else 1e6)
-    )  # like timestamps
+    yield close._replace(X=close.X + (1.7e12 if double and not single_x else 1e6))  # as timestamps
     yield ordinary(rng)._replace(max_depth=None)
 
 

@@ -7,6 +7,8 @@ from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.trees import Tree
 from qrf_conformance.strategies.training_sets import Sample
 
+Forest = tuple[list[Tree], Sample, Floats]
+
 FEATURES = st.sampled_from([0.0, 1.0, 2.0, 3.0, -1.0, 0.5, -2.5, 7.0])
 TARGETS = st.sampled_from([0.0, 1.0, 2.0, -1.0, 0.5, 3.0, -2.25, 5.0])
 WEIGHTS = st.sampled_from([1.0, 2.0, 0.0, 0.5, 3.0, 0.25])
@@ -61,7 +63,7 @@ def trees(draw: st.DrawFn, n_features: int, max_cuts: int = 4) -> Tree:
 
 
 @st.composite
-def forests(draw: st.DrawFn, max_trees: int = 3) -> tuple[list[Tree], Sample, Floats]:
+def forests(draw: st.DrawFn, max_trees: int = 3) -> Forest:
     """Trees, a training set that they can read, and a bag for each tree."""
     sample = draw(samples(max_rows=6))
     forest = draw(st.lists(trees(sample.X.shape[1]), min_size=1, max_size=max_trees))

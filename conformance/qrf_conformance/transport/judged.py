@@ -47,15 +47,16 @@ class JudgedPort:
     def rounded(self, value: Any, name: str = "") -> Any:
         """Arguments, or the argument or field of this name, as the port receives them."""
         standard = self.standard
-        if standard.features:
-            if isinstance(value, Model):
-                return Model(value.kind, self.rounded(value.content))
-            if isinstance(value, dict):
-                return {key: self.rounded(item, key) for key, item in value.items()}
-            if hasattr(value, "_fields"):
-                return value._make(map(self.rounded, value, value._fields))
-            if isinstance(value, list):
-                return [self.rounded(item, name) for item in value]
+        if standard.double and not standard.features:
+            return value
+        if isinstance(value, Model):
+            return Model(value.kind, self.rounded(value.content))
+        if isinstance(value, dict):
+            return {key: self.rounded(item, key) for key, item in value.items()}
+        if hasattr(value, "_fields"):
+            return value._make(map(self.rounded, value, value._fields))
+        if isinstance(value, list | tuple):
+            return type(value)(self.rounded(item, name) for item in value)
         precision = standard.feature_precision if name in FEATURES else standard.precision
         return to_float32(value) if precision == "float32" else value
 
@@ -104,6 +105,4 @@ def under(clause: str, cause: str = "") -> Iterator[None]:
         if not clause:
             raise
         message = f"{cause}: {fault.message}" if cause else fault.message
-        raise Fault(
-            clause, message, expected=fault.expected, actual=fault.actual, **fault.where
-        ) from fault
+        raise fault.restated(clause, message) from fault

@@ -1,11 +1,12 @@
 """Figures that the documents print but no operation returns, each worked out from an answer."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from qrf_conformance.core.operation import Arguments
+from qrf_conformance.core.operation import Arguments, Operation
 from qrf_conformance.core.trees import leaves_reached, tree_predictions
 
 
@@ -101,24 +102,24 @@ def tree_fitted(tree: Any, arguments: Arguments) -> Any:
     return tree_predictions([tree], arguments["X"])[0]
 
 
-def _n_folds(folds: Any, args: Arguments) -> int:
+def n_folds(folds: Any, args: Arguments) -> int:
     """The number of folds."""
     return len(folds)
 
 
-def _label_delay(folds: Any, args: Arguments) -> int:
+def label_delay(folds: Any, args: Arguments) -> int:
     """Steps from the first fold's last training date to its first test date."""
     step = np.unique(args["dates"], return_inverse=True)[1]
     return int(step[folds[0].test].min() - step[folds[0].train].max())
 
 
-def _labelled_test_dates(folds: Any, args: Arguments) -> int:
+def labelled_test_dates(folds: Any, args: Arguments) -> int:
     """Test dates whose label is known by the last date: all but the last `label_delay` of them."""
     tested = np.concatenate([fold.test for fold in folds])
-    return len(np.unique(args["dates"][tested])) - _label_delay(folds, args)
+    return len(np.unique(args["dates"][tested])) - label_delay(folds, args)
 
 
-def _opening_dates(folds: Any, args: Arguments) -> list[int]:
+def opening_dates(folds: Any, args: Arguments) -> list[int]:
     """The first test date of each fold."""
     return [int(args["dates"][fold.test].min()) for fold in folds]
 
@@ -143,31 +144,34 @@ def total(answer: Any, _: Arguments) -> Any:
     return answer.sum(axis=1)
 
 
-def _chosen_picp(setting: int, args: Arguments) -> float:
+def chosen_picp(setting: int, args: Arguments) -> float:
     """The PICP of the setting chosen."""
     return float(args["picp"][setting])
 
 
+def _named(*figures: Callable[[Any, Arguments], Any]) -> dict[str, Any]:
+    return {each.__name__: each for each in figures}
+
+
 # Operation -> figure -> its function of (answer, arguments).
 FIGURES: dict[str, dict[str, Callable[[Any, Arguments], Any]]] = {
-    "forest_variance": {"drop_at_tenfold": drop_at_tenfold},
-    "boost": {
-        figure.__name__: figure
-        for figure in (fitted, residuals, mse, leaves, leaf_sums, shrinkage, gains)
-    },
-    "cut_gains": {"mean_gap": mean_gap, "balance": balance},
-    "best_split": {
-        figure.__name__: figure for figure in (mean, sse_children, sse_after, sse_parent)
-    },
+    "forest_variance": _named(drop_at_tenfold),
+    "boost": _named(fitted, residuals, mse, leaves, leaf_sums, shrinkage, gains),
+    "cut_gains": _named(mean_gap, balance),
+    "best_split": _named(mean, sse_children, sse_after, sse_parent),
     "grow_tree": {"fitted": tree_fitted},
-    "walk_forward_folds": {
-        "n_folds": _n_folds,
-        "label_delay": _label_delay,
-        "labelled_test_dates": _labelled_test_dates,
-        "opening_dates": _opening_dates,
-    },
-    "permutation_importance": {"shuffled_loss": shuffled_loss, "mean_importance": mean_importance},
-    "leaf_weights": {"weighted_mean": weighted_mean},
-    "shapley_values": {"total": total},
-    "narrowest_in_window": {"chosen_picp": _chosen_picp},
+    "walk_forward_folds": _named(n_folds, label_delay, labelled_test_dates, opening_dates),
+    "permutation_importance": _named(shuffled_loss, mean_importance),
+    "leaf_weights": _named(weighted_mean),
+    "shapley_values": _named(total),
+    "narrowest_in_window": _named(chosen_picp),
 }
+
+
+def figure(operation: Operation, path: str, answer: Any, arguments: Arguments) -> Any:
+    """What a path such as `result.gain[0]` or `mse[2]` picks from a canonical answer."""
+    root, *steps = re.findall(r"-?\w+", path)
+    value = answer if root == "result" else FIGURES[operation.name][root](answer, arguments)
+    for step in steps:
+        value = getattr(value, step) if step.isidentifier() else value[int(step)]
+    return value

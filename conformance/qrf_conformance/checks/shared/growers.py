@@ -9,12 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
+from qrf_conformance.checks.shared.exactly import assert_agrees
 from qrf_conformance.core.arrays import Floats
-from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.check import Body
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.standard import Standard, exact_steps
-from qrf_conformance.exact import trees as exact
 from qrf_conformance.strategies import training_sets as sets
 from qrf_conformance.strategies.training_sets import Sample
 from qrf_conformance.strategies.trees import samples
@@ -42,34 +41,11 @@ class Grower:
     exactly: Callable[[Sample], tuple[Floats, bool]] | None = None
 
 
-def is_double(port: JudgedPort) -> bool:
-    return port.standard.precision == "float64"
-
-
-def exact_rows(sample: Sample, bag: Floats | float = 1.0) -> list[exact.Row]:
-    """The sample's rows of positive weight, in fractions."""
-    return exact.rows_of(sample.X.tolist(), sample.y.tolist(), (sample.weights * bag).tolist())
-
-
-def exact_tree(sample: Sample, bag: Floats | float = 1.0) -> tuple[Floats, bool]:
-    """The canonical tree's prediction for each row, and whether all its choices were clear."""
-    tree, clear = exact.grow(exact_rows(sample, bag), sample.max_depth, sample.min_samples_leaf)
-    return np.array([float(exact.predict(tree, x)) for x in sample.X.tolist()]), clear
-
-
 def settings(sample: Sample, *names: str) -> dict[str, Any]:
     """The sample's weights, leaf floor and named settings. Defaults are left to the port."""
     floor = None if sample.min_samples_leaf == 1 else sample.min_samples_leaf
     named = {name: getattr(sample, name) for name in names}
     return {"sample_weight": sample.sample_weight, "min_samples_leaf": floor, **named}
-
-
-def assert_agrees(
-    port: JudgedPort, actual: Floats, expected: Floats, name: str, clause: str
-) -> None:
-    """Numbers of about unit size, from a few rows, equal the exact ones."""
-    tolerance = 2**12 * port.standard.roundoff * np.nanmax(np.abs(expected), initial=1)
-    assert_near(actual, expected, tolerance, name, clause, "rows")
 
 
 def _restatements(sample: Sample) -> Iterator[tuple[str, str, Sample]]:
@@ -168,7 +144,7 @@ def growth_checks(checks: Checks, grower: Grower) -> None:
     def at_precision(make: Callable[..., Iterable[Sample]], clause: str = "") -> Body:
         def body(port: JudgedPort, rng: Generator) -> None:
             single_x = port.standard.features == "float32"
-            on(partial(make, double=is_double(port), single_x=single_x), clause)(port, rng)
+            on(partial(make, double=port.standard.double, single_x=single_x), clause)(port, rng)
 
         return body
 

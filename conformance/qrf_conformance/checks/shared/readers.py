@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
-from qrf_conformance.checks.shared.growers import is_double, refusing
+from qrf_conformance.checks.shared.growers import refusing
 from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.check import Body
 from qrf_conformance.core.trees import Tree
@@ -55,7 +55,7 @@ def reading_checks(checks: Checks, operation: str, clause: str, read: Reader) ->
     def scales(port: JudgedPort, rng: Generator) -> None:
         trees, X = [shapes.boxes(rng, 3, 2) for _ in range(3)], shapes.points(rng, 20, 2)
         read(port, trees, X, 1)
-        largest = (1e9, 1e25, 1e20, 1e200)[2 * is_double(port) + port.standard.strict]
+        largest = (1e9, 1e25, 1e20, 1e200)[2 * port.standard.double + port.standard.strict]
         with under("NUM-scale"):
             for unit in (largest, 1 / largest):
                 read(port, [tree._replace(value=tree.value * unit) for tree in trees], X, unit)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from qrf_conformance.checks.shared.declaring import Checks
 from qrf_conformance.checks.shared.growers import TREE_CLAUSES, settings
-from qrf_conformance.core.arrays import Flags
+from qrf_conformance.core.arrays import Flags, draw_seed
 from qrf_conformance.core.faults import Fault
 from qrf_conformance.judges.growth import Growth
 from qrf_conformance.judges.randomness import assert_feature_draws, assert_unrelated
@@ -61,15 +61,8 @@ def sampling_checks(checks: Checks, operation: str, inputs: Inputs | None = None
 
     @checks.add("{}-drawn-features", operation, [CLAUSE, *TREE_CLAUSES])
     def legal(port: JudgedPort, rng: Generator) -> None:
-        for n_features, share in (
-            (3, 1),
-            (4, 1.0),
-            (4, 0.5),
-            (5, 4),
-            (7, 0.01),
-            (9, 0.85),
-            (70, 65),
-        ):
+        shares = (3, 1), (4, 1.0), (4, 0.5), (5, 4), (7, 0.01), (9, 0.85), (70, 65)
+        for n_features, share in shares:
             sample = sets.ordinary(rng, 67, n_features)._replace(max_depth=None)
             sample.X[:, 1] = sample.X[:, 1] > 0  # soon constant, so a draw may offer no cut
             grow(port, sample._replace(min_samples_leaf=n_features % 3 + 1), 2, share, n_features)
@@ -90,7 +83,7 @@ def sampling_checks(checks: Checks, operation: str, inputs: Inputs | None = None
             # Noise is cut at the ends, which makes trees deep; a slope keeps them shallow.
             y = X.mean(axis=1) / n_rows + rng.normal(size=n_rows) / 64
             depth = 1 if n_trees > 100 else None
-            sample, seed = Sample(X, y, None, depth, floor), int(rng.integers(2**31))
+            sample, seed = Sample(X, y, None, depth, floor), draw_seed(rng)
             assert_feature_draws(grow(port, sample, n_trees, share, seed))
 
     @checks.add("{}-draws-on-few-rows", operation, CLAUSE)
