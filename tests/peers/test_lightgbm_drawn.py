@@ -78,6 +78,7 @@ def drawn_model(rng):
     if not data.categorical and rng.random() < 0.1:
         settings["zero_as_missing"] = True
         data = data._replace(X=abs(data.X))  # with both signs, the best cuts are not judged
+        settings.pop("monotone_constraints", None)  # nor with these
     one_sided = "data_sample_strategy" in settings
     if objective == "l2" and data.weight is None and not one_sided and rng.random() < 0.2:
         settings["path_smooth"] = pick(rng, 1.0, 20.0)
@@ -114,16 +115,21 @@ def fitted(seed):
             return model, data
 
 
-def may_be_withheld(model):
+def may_be_withheld(model, report):
     """Rounding may turn a residual's sign in DART, and a round with no cut hide a sample."""
+    if "max_delta_step" in model.get_params() and [s.name for s in report.gaps] == ["importance"]:
+        return True  # where both sides are clipped alike, a cut's gain is all rounding
     if model.boosting_type == "dart":
         return model.objective in PERCENTILES
     skipped = model.booster_.num_trees() < model.n_estimators
     return skipped and (model.subsample < 1 or "data_sample_strategy" in model.get_params())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 106, 742}))  # forests with two possible starts
 def test_a_sound_model_passes(seed):
     model, data = fitted(seed)
     report = audit(model, data.X, data.y, data.weight)
-    assert report.ok or (report.verdict == "partial" and may_be_withheld(model)), (model, report)
+    assert report.ok or (report.verdict == "partial" and may_be_withheld(model, report)), (
+        model,
+        report,
+    )

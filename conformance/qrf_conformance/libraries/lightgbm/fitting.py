@@ -27,6 +27,7 @@ from qrf_conformance.libraries.lightgbm.draws import drawn_count
 from qrf_conformance.libraries.lightgbm.history import SIX_DIGITS, Bags, History, same
 from qrf_conformance.libraries.lightgbm.parameters import NUMBERS, Config
 from qrf_conformance.libraries.lightgbm.rules import Categories, Leaves
+from qrf_conformance.libraries.lightgbm.text import numbers
 
 NO_OFFSET = "the model was fitted from an init_score, which it does not keep: give it as offset="
 MAYBE_OFFSET = (
@@ -178,7 +179,7 @@ def _with_start(bundle: Bundle, history: History) -> Bundle:
     if not own and min(map(abs, starts)) > 1e-12:
         return gaps(bundle, (True, [TARGETS], NO_OFFSET))
     choices = [_starting_from(start, bundle, history, own) for start in starts]
-    bundle = min(choices, key=lambda each: np.median(_errors(each))) if starts[1:] else choices[0]
+    bundle = min(choices, key=partial(_misfit, history)) if starts[1:] else choices[0]
     unsure = not averaged and (not own or history.config["learning_rate"] == 1)
     if unsure and np.count_nonzero(wrong := ~(_errors(bundle) <= 1e-5)) > max(len(wrong) / 2, 1):
         return gaps(bundle, (True, [TARGETS], MAYBE_OFFSET), field="assumed")
@@ -219,6 +220,14 @@ def _errors(bundle: Bundle) -> Floats:
     values, steps = _first_leaves(bundle)
     errors = np.abs(values - reals(bundle.settings.learning_rate)[0] * steps)
     return reals(errors / np.abs(values).max())
+
+
+def _misfit(history: History, bundle: Bundle) -> float:
+    """At a rate of 1 the start cancels in a leaf, but it shows in the root's recorded gain."""
+    gains = next(batches(Subject(bundle, False))).growth.gains
+    recorded = numbers(history.text.blocks[0], "split_gain")[:1]
+    error = np.abs(gains.in_data_units(gains.own)[:1] / recorded - 1).sum()
+    return float(np.median(_errors(bundle)) + error)
 
 
 def with_tree_count(bundle: Bundle, history: History) -> Bundle:

@@ -51,8 +51,8 @@ REFITTED = (
 )
 ELSEWHERE = "a GPU or several machines round and sample in their own way: refit on one CPU"
 ZEROS = (
-    "with zero_as_missing, LightGBM does not part zeros from the rest of a feature that has both "
-    "signs: use NaN for missing values"
+    "with zero_as_missing, LightGBM may not part zeros from the rest of a feature that has both "
+    "signs or a constraint: use NaN for missing values"
 )
 UNSMOOTHED = "at cat_smooth=0, a category with no rows has no place in the order: refit with more"
 DART_SIGNS = "DART's rounding may have turned the sign of a residual near zero: refit with gbdt"
@@ -191,6 +191,7 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
         weight = weight * loss.relative(y)
     settings = settings_of(config, bins, loss or Loss(), X)
     refits, curved = settings.loss.refits, np.ndim(settings.loss.curvature(reals(y), np.zeros(1)))
+    both_signs = any(each.least < 0 < each.greatest for each in bins.mappers.values())
     outside = "the specification does not cover"
     method = config.written["monotone_constraints_method"]
     found = training.bundle(
@@ -226,7 +227,7 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
             (config.written["device_type"] != "cpu", GROWTH, ELSEWHERE),
             (config["num_machines"] > 1, GROWTH, ELSEWHERE),
             (
-                zeros and any(m.least < 0 < m.greatest for m in bins.mappers.values()),
+                zeros and (both_signs or settings.monotone),
                 [SEARCH],
                 ZEROS,
             ),
