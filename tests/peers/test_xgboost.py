@@ -4,7 +4,7 @@ import copy
 import json
 import pickle
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -381,6 +381,24 @@ def test_wrong_importances_fail(kind):
     assert audit(small(importance_type=kind).fit(X, y), X, y).ok
     model = Flat(n_estimators=3, importance_type=kind).fit(X, y)
     assert audit(model, X, y).failure.clause == "CART-importance"
+
+
+def test_an_audit_leaves_the_librarys_generator_alone():
+    def continued(between):
+        rows, settings = xgboost.DMatrix(X, y), {"tree_method": "approx", **SAMPLED}
+        between(first := xgboost.train(settings, rows, 3))
+        return xgboost.train(settings, rows, 3, xgb_model=first).save_raw()
+
+    assert continued(lambda first: audit(first, X, y)) == continued(lambda first: None)
+
+
+@pytest.mark.parametrize("method", ["exact", "hist"])
+def test_a_spoiled_stump_is_not_taken_for_other_settings(method):
+    model = small(max_depth=1, tree_method=method).fit(X, y).get_booster()
+    for keys in (["split_conditions"], ["split_conditions", "base_weights"]):
+        spoiled, node = edited(model, 0, partial(spoil_leaf, keys=keys))
+        failure = audit(spoiled, X, y).failure
+        assert (failure.name, failure.tree, failure.node) == ("leaf values", 0, node)
 
 
 def test_a_custom_objective_is_judged_if_the_model_keeps_it():

@@ -12,7 +12,7 @@ from qrf_conformance.core.tables import Table
 from qrf_conformance.libraries.common.reading import shares, some_rounds
 from qrf_conformance.libraries.common.training import Features, Training
 from qrf_conformance.libraries.xgboost.parameters import Config
-from qrf_conformance.libraries.xgboost.stored import Stored
+from qrf_conformance.libraries.xgboost.stored import Stored, apart
 
 IMPORTANCE = {"total_gain": "penalised", "gain": "mean_gain", "weight": "cuts"}
 # The approximate method makes its bins from the rows of the first round, as these weight them.
@@ -95,6 +95,6 @@ class Asked:
             matrix = self.matrix(data.table, label=data.y == 1, weight=weight)
             names = WEIGHTING.split() if given.approximate else ()
             kept = {name: given.text[name] for name in names if name in given.text}
-            xgboost.train(options | kept | {"max_depth": 1}, matrix, 1)
+            apart(lambda: xgboost.train(options | kept | {"max_depth": 1}, matrix, 1))
         ends, edges = matrix.get_quantile_cut()
         return np.split(reals(edges), ends[1:-1].astype(np.intp))

@@ -18,7 +18,7 @@ from qrf_conformance.libraries.common.parameters import EVERYTHING
 from qrf_conformance.libraries.xgboost.parameters import Config, number
 from qrf_conformance.libraries.xgboost.records import Records
 from qrf_conformance.libraries.xgboost.rules import Penalties
-from qrf_conformance.libraries.xgboost.stored import Stored
+from qrf_conformance.libraries.xgboost.stored import Stored, apart
 
 LOADED = (
     "a model loaded from a file has lost its settings: audit it before saving, keep it with "
@@ -42,7 +42,7 @@ RECOVERED = 2e-5  # the relative error of a setting that was worked out from the
 
 @cache
 def defaults(tree_method: str = "auto") -> Config:
-    return Config(xgboost.Booster({"num_feature": 1, "tree_method": tree_method}))
+    return apart(lambda: Config(xgboost.Booster({"num_feature": 1, "tree_method": tree_method})))
 
 
 class Origin:
@@ -211,7 +211,7 @@ class Origin:
             self._doubt(CHANGED, TARGETS)
         agree = records.agree(1.0 if exact else self.rates, self.penalties)
         tree = nodes.tree[records.cut]
-        if not self._clips and agree.size and not agree[tree == tree[0]].any():
+        if not self._clips and agree.size and not agree[tree <= np.unique(tree)[:2][-1]].any():
             self._doubt(CHANGED, TARGETS, gap=False)
         depths = np.maximum.reduceat(nodes.depth, nodes.roots)
         steps = np.flatnonzero(np.diff(depths))

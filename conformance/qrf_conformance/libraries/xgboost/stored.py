@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xgboost
@@ -22,6 +24,14 @@ from qrf_conformance.libraries.xgboost.parameters import Config
 
 RELEASE = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
 DELETED = 2**31 - 1  # the feature of a node that pruning has cut off
+
+Result = TypeVar("Result")
+
+
+def apart(call: Callable[[], Result]) -> Result:
+    """A new Booster seeds its thread's generator, from which the user's training may carry on."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(call).result()
 
 
 class Stored:
