@@ -6,7 +6,7 @@ import pytest
 
 from mutants import listed
 from qrf_conformance.running.catalogue import all_checks, select
-from qrf_conformance.running.runner import run_checks
+from qrf_conformance.running.runner import run_check
 
 SEEDS = range(int(os.environ.get("QRF_VARIANT_SEEDS", "2")))
 
@@ -19,11 +19,12 @@ def cases(name):
 def test_mutant_gives_a_wrong_answer_under_its_clause(mutant):
     checks = select([mutant.clause], operations=() if mutant.patch else mutant.replace)
     checks, seen = select([mutant.check], among=checks), []
-    for result in run_checks(mutant.build(), checks, shrink=False):
-        if failure := result.failure:
+    port = mutant.build()
+    for check in checks:
+        if failure := run_check(port, check, shrink=False).failure:
             if (failure.kind, failure.clause) == ("wrong", mutant.clause):
                 return
-            seen.append(f"{result.check.id}: {failure.kind}, {failure.clause}: {failure.message}")
+            seen.append(f"{check.id}: {failure.kind}, {failure.clause}: {failure.message}")
     pytest.fail("\n".join([f"survived {len(checks)} checks of {mutant.clause}", *seen]))
 
 
@@ -36,7 +37,7 @@ def test_correct_variant_passes_core(variant):
         checks = select([variant.check], among=[c for c in checks if c.chapter != "experiments"])
     port = variant.build()
     for seed in SEEDS:
-        results = list(run_checks(port, checks, seed=seed, shrink=False))
+        results = [run_check(port, check, seed=seed, shrink=False) for check in checks]
         alarms = [(r.check.id, r.failure.clause, r.failure.message) for r in results if r.failure]
         assert not alarms, f"seed {seed}"
         assert any(result.status == "passed" for result in results)

@@ -14,7 +14,7 @@ from qrf_conformance.experiments import baselines, errata, qrfr, worked
 from qrf_conformance.experiments.command import STUDIES
 from qrf_conformance.experiments.study import run
 from qrf_conformance.running.catalogue import select
-from qrf_conformance.running.runner import run_checks
+from qrf_conformance.running.runner import run_check
 from qrf_conformance.transport.port import InProcess
 
 
@@ -130,7 +130,7 @@ def scikit_learn_forest(X, y, *, seed, **options):
 
 def outcomes(seed=0, **port):
     checks = select(["experiments"], operations=["random_forest"])
-    return list(run_checks(InProcess(SimpleNamespace(**port)), checks, seed=seed))
+    return [run_check(InProcess(SimpleNamespace(**port)), check, seed=seed) for check in checks]
 
 
 @pytest.mark.parametrize("seed", [1, 2])

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import qrf_ref
 from qrf_conformance.running.catalogue import select
-from qrf_conformance.running.runner import run_checks
+from qrf_conformance.running.runner import run_check
 from qrf_conformance.transport.port import InProcess
 from qrf_ref.support import arithmetic, members
 from qrf_ref.support.blocks import Blocks
@@ -95,6 +95,6 @@ def test_huge_bag_counts_do_not_swamp_a_row_drawn_once():
 def test_the_search_by_blocks_conforms(monkeypatch):
     always_search_by_blocks(monkeypatch, 5)
     checks = select(["forest_quantiles", "out_of_bag_quantiles"])
-    results = list(run_checks(InProcess(qrf_ref), checks, shrink=False))
+    results = [run_check(InProcess(qrf_ref), check, shrink=False) for check in checks]
     assert results
     assert [result.check.id for result in results if result.status != "passed"] == []

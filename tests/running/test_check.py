@@ -13,7 +13,7 @@ from qrf_conformance.cli import main
 from qrf_conformance.running.catalogue import all_checks, select
 from qrf_conformance.running.failure import Failure
 from qrf_conformance.running.report import Report
-from qrf_conformance.running.runner import Result, run_checks
+from qrf_conformance.running.runner import Result, run_check
 from qrf_conformance.running.settings import Settings
 from qrf_conformance.transport.connect import connect
 
@@ -237,4 +237,4 @@ def test_float32_features_are_given_nothing_that_they_cannot_hold():
     port = connect()
     port.precision = {"features": "float32", "sums": "float64"}
     checks = select(["NUM-scale", "*-fine-distinctions"])
-    assert [r.check.id for r in run_checks(port, checks, examples=2) if r.failure] == []
+    assert [each.id for each in checks if run_check(port, each, examples=2).failure] == []

@@ -77,13 +77,25 @@ def test_a_hang_is_waited_for_once(check, writer, request):
     port = request.getfixturevalue(writer)("time.sleep(600)")
     run = check(*port, "--only", "weighted_quantile", "--timeout", "6")
     assert (run.status, [failure["kind"] for failure in run.failures]) == (1, ["timeout"])
-    assert "weighted_quantile hung" in run.text
+    text, [failure] = run.text, run.failures
+    assert "weighted_quantile timed out, so it was not called again. Lost: " in text
+    assert "weighted-quantile-exact" in text.partition("Lost: ")[2]
+    assert ("flush" in failure["message"]) == (writer == "program")
+    assert "large on purpose" not in text
+
+
+def test_a_timeout_on_large_input_says_that_it_is_large_on_purpose(check, module):
+    port = module("if len(values) > 700: time.sleep(600)")
+    run = check(*port, "--only", "weighted-quantile-large", "--timeout", "6")
+    assert "large on purpose" in run.failures[0]["message"]
+    assert "input weighted_quantile; --report FILE holds all of it replay" in run.text
+    assert "1 of 1 selected operation," in run.text
 
 
 def test_a_port_that_always_dies_is_given_up(check, program):
     run = check(*program("sys.exit(1)", all_operations()))
     assert (run.status, len(run.failures)) == (1, MOST_STRIKES)
-    assert "the port hung, died or broke the protocol too often" in run.text
+    assert "the port timed out, died or broke the protocol too often" in run.text
 
 
 @pytest.mark.parametrize("body", ["sys.exit(1)", "send(crash='oops')", "send(error='no')"])
@@ -134,7 +146,7 @@ def test_a_module_that_does_not_load(check, source, cause):
         ("./absent", "cannot run ./absent"),
         ("echo ready", "must be a hello"),
         ("""echo '{"protocol": 2, "operations": []}'""", '"protocol" is 2'),
-        ("sleep 600", "no whole line came within 2 s"),
+        ("sleep 600", "no answer came within 2 s"),
         ("'unclosed", "cannot be split"),
         ("", "empty"),
     ],

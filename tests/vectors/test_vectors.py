@@ -10,7 +10,7 @@ from qrf_conformance import vectors
 from qrf_conformance.core.clauses import CHAPTERS
 from qrf_conformance.core.standard import Standard
 from qrf_conformance.running.catalogue import all_checks
-from qrf_conformance.running.runner import run_checks
+from qrf_conformance.running.runner import run_check
 from qrf_conformance.transport.operations import all_operations
 from qrf_conformance.transport.port import InProcess
 from qrf_conformance.vectors.figures import figure
@@ -57,5 +57,5 @@ def test_vector_agrees_with_itself(vector):
     ids=lambda check: f"{check.chapter}/{check.id}",
 )
 def test_reference_passes(check):
-    [result] = run_checks(InProcess(qrf_ref), [check])
+    result = run_check(InProcess(qrf_ref), check)
     assert result.status == "passed", result.failure or result.reason

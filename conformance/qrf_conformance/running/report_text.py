@@ -1,9 +1,9 @@
 """A report for people: the failures, condensed; then the counts, the gaps and the verdict."""
 
+import json
 import math
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from qrf_conformance.core.clauses import rule
@@ -17,12 +17,13 @@ from qrf_conformance.running.runner import LACKS_OPERATION, Result
 from qrf_conformance.running.scopes import MODEL_SCOPES, SCOPES
 from qrf_conformance.running.settings import Settings
 from qrf_conformance.transport.connect import remarks
+from qrf_conformance.transport.judged import Call
 from qrf_conformance.transport.operations import all_operations
 
 WIDTH = 100
 MOST_IN_FULL = 5
 MOST_IN_BRIEF = 15
-LONGEST_INPUT = 800
+LONGEST_INPUT, LONGEST_ARGUMENT = 800, 80
 LOG_LINES = 12
 SUITE_FRAME = re.compile(r' *File ".*(qrf_conformance|runpy)')  # in a Python port's traceback
 PROBLEMS = {
@@ -36,7 +37,7 @@ PROBLEMS = {
 COLUMNS = {
     "passed": ("passed", "unexpected-pass"),
     "failed": ("failed", "known-failure"),
-    "not run": ("not-checked", "not-applicable"),
+    "not checked": ("not-checked", "not-applicable"),
 }
 
 Failed = tuple[Result, Failure]
@@ -61,7 +62,7 @@ def explain(result: Result, failure: Failure, settings: Settings) -> list[str]:
     for call in failure.calls:
         shapes = (f"{name} {shape(v)}" for name, v in call.arguments.items() if shape(v))
         rows.append(("shape", ", ".join(shapes).replace(",)", ")")))
-        rows.append(("input", brief(request(call), LONGEST_INPUT)))
+        rows += _input(call)
         if call.answered and not (compared and plain(call.answer) == plain(failure.actual)):
             rows.append(("answer", brief(call.answer)))
     if failure.expected is not None:
@@ -79,6 +80,16 @@ def explain(result: Result, failure: Failure, settings: Settings) -> list[str]:
     return lines
 
 
+def _input(call: Call) -> list[tuple[str, str]]:
+    """The request, or only its short arguments if it is too long to show whole."""
+    whole = request(call)
+    if len(json.dumps(whole)) <= LONGEST_INPUT:
+        return [("input", brief(whole, LONGEST_INPUT))]
+    short = {k: v for k, v in whole["args"].items() if len(json.dumps(v)) <= LONGEST_ARGUMENT}
+    given = f"{whole['op']} with {brief(short, LONGEST_INPUT)}" if short else whole["op"]
+    return [("input", f"{given}; --report FILE holds all of it")]
+
+
 def _value(value: object) -> str:
     return printable(value, 300) if isinstance(value, str) else brief(value)
 
@@ -93,11 +104,18 @@ def _heading(report: Report) -> str:
     name = report.settings.target[-1] if report.settings.target else "the reference"
     if report.settings.is_library:
         return f"Checked {name}: seed {report.settings.seed}"
-    total, standard = len(report.wanted), report.standard
-    offered = f"{total - len(report.missing)} of {total} operations{_as_scope(report)}"
+    wanted, which, standard = set(report.wanted), "operation", report.standard
+    if report.settings.only:
+        wanted, which = _called(report), "selected operation"
+    offered = f"{len(wanted & report.port.operations)} of {counted(len(wanted), which)}"
     precision = f"{standard.features} features and {standard.precision} sums"
     precision = precision if standard.features else standard.precision
-    return f"Checked {name}: {offered}, {precision}, seed {report.settings.seed}"
+    return f"Checked {name}: {offered}{_as_scope(report)}, {precision}, seed {report.settings.seed}"
+
+
+def _called(report: Report) -> set[str]:
+    """The operations of the selected checks."""
+    return {name for result in report.results for name in result.check.operations}
 
 
 def _as_scope(report: Report) -> str:
@@ -184,22 +202,28 @@ def _table(report: Report) -> list[str]:
         *rows.items(),
         ("total", totals),
     ]
-    cells = "{:>9}{:>8}{:>9}  " * 2
-    return [f"{'':<{width}}   {' core ':-^23}     {' strict ':-^23}"] + [
+    cells = "{:>9}{:>8}{:>13}  " * 2
+    return [f"{'':<{width}}   {' core ':-^27}     {' strict ':-^27}"] + [
         f"{name:<{width}}{cells.format(*row).rstrip()}" for name, row in table
     ]
 
 
 def _notes(report: Report) -> Iterator[str]:
     settings = report.settings
-    reasons = Counter((r.status, r.reason) for r in report.results if r.reason)
-    for (outcome, reason), count in reasons.items():
-        if reason == LACKS_OPERATION:
-            wanted = {name for result in report.results for name in result.check.operations}
-            lacking = [n for n in all_operations() if n in wanted - report.port.operations]
-            reason = f"the port lacks {some(lacking, 8)}"
-        title = outcome.replace("-", " ").capitalize()
-        yield from _wrap(f"{title} ({counted(count, 'check')}): {printable(reason, 500)}")
+    skipped: dict[tuple[str, str], list[str]] = {}
+    for result in report.results:
+        if result.reason:
+            skipped.setdefault((result.status, result.reason), []).append(result.check.id)
+    for (outcome, reason), ids in skipped.items():
+        title, text = "Not checked", printable(reason, 500)
+        if outcome == "not-applicable":
+            title += ", and not needed"
+        elif reason == LACKS_OPERATION:
+            lacking = _called(report) - report.port.operations
+            text = f"the port lacks {some([n for n in all_operations() if n in lacking], 8)}"
+        else:
+            text += f". Lost: {some(ids, MOST_IN_BRIEF)}"
+        yield from _wrap(f"{title} ({counted(len(ids), 'check')}): {text}")
     if report.unselected:
         yield f"Not selected: {counted(report.unselected, 'check')}"
     for remark in [] if settings.is_library else remarks(report.port):

@@ -2,7 +2,6 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -38,19 +37,6 @@ class Result:
     status: Literal["passed", "failed", "not-checked", "not-applicable"]
     failure: Failure | None = None
     reason: str = ""
-
-
-def run_checks(
-    port: Port,
-    checks: Iterable[Check],
-    *,
-    seed: int = 0,
-    examples: int | None = None,
-    shrink: bool = True,
-) -> Iterator[Result]:
-    """One result for each check, computed on demand: stop iterating to fail fast."""
-    for check in checks:
-        yield run_check(port, check, seed=seed, examples=examples, shrink=shrink)
 
 
 def run_check(

@@ -58,10 +58,7 @@ class Process:
         if self._logged > MOST_LOGGED:
             raise Malformed(f"the port flooded its log with over {MOST_LOGGED >> 20} MiB")
         if not lines:
-            raise TimedOut(
-                f"no whole line came within {timeout:g} s: the port hangs, does not flush its "
-                "output, or needs a longer --timeout"
-            )
+            raise TimedOut(f"no answer came within {timeout:g} s")
         if len(lines[0]) > LONGEST_LINE:
             raise Malformed(
                 f"the port flooded its output with a line over {LONGEST_LINE >> 20} MiB"

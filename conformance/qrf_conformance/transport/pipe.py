@@ -12,10 +12,10 @@ from qrf_conformance.transport.child import Process
 T = TypeVar("T")
 
 TIMEOUT = 20.0
+LARGE = 10_000  # bytes in a request
 
 # A port that is lost is started again, but not for ever: that bounds the time a broken one takes.
-STRIKES_FOR_TIMEOUT = 10
-MOST_STRIKES_FOR_OPERATION = 10
+MOST_STRIKES_FOR_OPERATION = 10  # one timeout counts as this many
 MOST_STRIKES = 30
 
 
@@ -27,14 +27,13 @@ class Piped:
         self._command, self._timeout = command, timeout
         self._process: Process | None = None
         self._strikes: Counter[str] = Counter()
+        self._timed_out: set[str] = set()
         self._requests = 0
         self.operations, self.precision, self.borrowed = self._start()
 
     def call(self, operation: Operation, arguments: Arguments, *, trial: bool = False) -> Any:
-        if self._strikes.total() >= MOST_STRIKES and not trial:
-            raise NotChecked("the port hung, died or broke the protocol too often")
-        if self._strikes[operation.name] >= MOST_STRIKES_FOR_OPERATION and not trial:
-            raise NotChecked(f"{operation.name} hung, or died or broke the protocol too often")
+        if not trial:
+            self._refuse_if_given_up(operation.name)
         try:
             if self._process is None:
                 self._start()
@@ -42,9 +41,12 @@ class Piped:
             request = {"id": self._requests, "op": operation.name}
             line = protocol.encode({**request, "args": operation.write(arguments)})
             reply = self._exchange(line, lambda got: protocol.read_reply(got, self._requests))
-        except PortError as error:
-            hung = type(error) is TimedOut
-            self._strikes[operation.name] += STRIKES_FOR_TIMEOUT if hung else not trial
+        except TimedOut:
+            self._timed_out.add(operation.name)
+            self._strikes[operation.name] += MOST_STRIKES_FOR_OPERATION
+            raise
+        except PortError:
+            self._strikes[operation.name] += not trial
             raise
         return protocol.read_answer(reply, operation, arguments)
 
@@ -52,6 +54,22 @@ class Piped:
         process, self._process = self._process, None
         if process:
             process.stop(politely=True)
+
+    def _refuse_if_given_up(self, name: str) -> None:
+        if name in self._timed_out:
+            raise NotChecked(f"{name} timed out, so it was not called again")
+        if self._strikes[name] >= MOST_STRIKES_FOR_OPERATION:
+            raise NotChecked(f"{name} died or broke the protocol too often")
+        if self._strikes.total() >= MOST_STRIKES:
+            raise NotChecked("the port timed out, died or broke the protocol too often")
+
+    def _why_late(self, request: bytes) -> str:
+        causes = ["the port hangs"]
+        if len(request) >= LARGE:
+            causes.append("it is quadratic, and too slow for an input that is large on purpose")
+        if not self.is_python:
+            causes.append("it does not flush its output after each line")
+        return f"Perhaps {'; or '.join(causes)}. A slow port needs a longer --timeout"
 
     def _start(self) -> protocol.Hello:
         self._process, self._requests = Process(self._command), 0
@@ -67,4 +85,6 @@ class Piped:
             process.stop()
             if isinstance(error, PortError):
                 error.log = process.log
+            if isinstance(error, TimedOut):
+                error.args = (f"{error}. {self._why_late(request)}",)
             raise
