@@ -1,5 +1,6 @@
 """Checks of spec/boosting.md."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,17 +53,14 @@ def _fitted(booster: Booster, X: Floats) -> Floats:
     return Model("booster", booster)(X)
 
 
-def _staged(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
-    port.staged_predict(Booster(-2.7 * unit, trees), X)
+def _read(operation: str, port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
+    port.judged(operation, Booster(-2.7 * unit, trees), X)
 
 
-def _final(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
-    port.predict_booster(Booster(-2.7 * unit, trees), X)
-
-
+READERS = ["staged_predict", "predict_booster"]
 growth_checks(checks, Grower("boost", CLAUSES, _boost, _fitted, _exactly))
-reading_checks(checks, "staged_predict", "BST-staged", _staged)
-reading_checks(checks, "predict_booster", "BST-staged", _final)
+for name in READERS:
+    reading_checks(checks, name, "BST-staged", partial(_read, name))
 checks.refusals(
     "boost",
     TWO_ROWS,
@@ -72,7 +70,7 @@ checks.refusals(
     l2_regularization=[-1, np.nan, np.inf],
 )
 checks.refusals(
-    ["staged_predict", "predict_booster"],
+    READERS,
     {"booster": (0, [LEAF]), "X": [[0]]},
     id=INVALID,
     booster=[(np.nan, [LEAF]), (np.inf, [LEAF]), (0, [])],

@@ -1,5 +1,6 @@
 """Checks of spec/cart.md."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,14 +64,9 @@ def _split_exactly(sample: Sample) -> tuple[Floats, bool]:
     return exact_tree(sample._replace(max_depth=1))
 
 
-def _apply(port: JudgedPort, trees: list[Tree], X: Floats, _: float) -> None:
+def _each_tree(operation: str, port: JudgedPort, trees: list[Tree], X: Floats, _: float) -> None:
     for tree in trees[:2]:
-        port.apply_tree(tree, X)
-
-
-def _predict(port: JudgedPort, trees: list[Tree], X: Floats, _: float) -> None:
-    for tree in trees[:2]:
-        port.predict_tree(tree, X)
+        port.judged(operation, tree, X)
 
 
 def _importance(port: JudgedPort, trees: list[Tree], X: Floats, unit: float) -> None:
@@ -89,8 +85,8 @@ growth_checks(
 growth_checks(checks, Grower("grow_tree", TREE_CLAUSES, _grow_tree, _tree_fitted, exact_tree))
 sampling_checks(checks, "grow_tree")
 counting_checks(checks, "feature_count", "CART-feature-sampling", too_many=[4])
-reading_checks(checks, "apply_tree", "CART-routing", _apply)
-reading_checks(checks, "predict_tree", "CART-prediction", _predict)
+reading_checks(checks, "apply_tree", "CART-routing", partial(_each_tree, "apply_tree"))
+reading_checks(checks, "predict_tree", "CART-prediction", partial(_each_tree, "predict_tree"))
 reading_checks(checks, "impurity_importance", "CART-importance", _importance)
 checks.refusals(
     "impurity_importance",

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qrf_conformance.core.arrays import Floats
 from qrf_conformance.core.trees import Booster, Tree, tree_predictions
+
+Predict = Callable[[Floats], Any]
 
 
 class Term(NamedTuple):
@@ -39,7 +42,7 @@ class Model:
     def base(self) -> float:
         return float(self.content.base) if self.kind == "booster" else 0.0
 
-    def __call__(self, X: ArrayLike) -> NDArray[np.float64]:
+    def __call__(self, X: ArrayLike) -> Floats:
         rows = np.asarray(X, dtype=np.float64)
         if rows.ndim != 2:
             raise TypeError(f"predict takes a (rows, features) array, not shape {rows.shape}")
@@ -53,7 +56,7 @@ class Model:
         return total / len(self.trees) if self.kind == "forest" else total
 
 
-def largest_terms(predict: Callable[[NDArray[np.float64]], Any], X: NDArray[np.float64]) -> float:
+def largest_terms(predict: Predict, X: Floats) -> float:
     """The largest sum of |terms| in a prediction. Rounding scales with it, even if they cancel.
 
     A plain function has no terms that can be seen, so its results count as single terms.

@@ -12,7 +12,7 @@ from qrf_conformance.experiments import baselines
 from qrf_conformance.experiments.panel import HORIZON, LAG, Panel
 from qrf_conformance.experiments.protocols import Protocol
 from qrf_conformance.experiments.ridge import Ridge
-from qrf_conformance.experiments.study import Measurements, Series
+from qrf_conformance.experiments.study import Measurements, Series, by_model
 from qrf_conformance.experiments.text import mean_and_sd
 from qrf_ref.validation.walk import WalkForward
 
@@ -48,13 +48,8 @@ def compare(panel: Panel, stride: int, walks: Mapping[str, WalkForward]) -> Meas
     ridge = walks["Ridge"]
     forecasts = {"zero": ridge.train_mean * 0, "training mean": ridge.train_mean}
     forecasts |= {model: each.predicted for model, each in walks.items()}
-    return {
-        f"{model} {name}": value
-        for model, predicted in forecasts.items()
-        for name, value in scores(
-            panel, stride, predicted, ridge.train_mean, ridge.predicted
-        ).items()
-    }
+    score = partial(scores, panel, stride, train_mean=ridge.train_mean, ridge=ridge.predicted)
+    return by_model({model: score(predicted) for model, predicted in forecasts.items()})
 
 
 def scores(

@@ -60,6 +60,15 @@ _LINEAR: dict[str, Grid] = {
     "PCA + Ridge": {"pca__n_components": [5, 15, 30], "model__alpha": [1e4, 1e6]},
 }
 
+
+def _grids(
+    tree_leaf: int, n_trees: int, forest_leaves: list[int], boosting: Grid
+) -> dict[str, Grid]:
+    tree: Grid = {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [tree_leaf]}
+    forest: Grid = {"n_estimators": [n_trees], "min_samples_leaf": forest_leaves}
+    return _LINEAR | {"tree": tree, "forest": forest, "boosting": boosting}
+
+
 FULL = Protocol(  # §8.5, with the grids of §13
     days=1260,
     assets=40,
@@ -68,12 +77,12 @@ FULL = Protocol(  # §8.5, with the grids of §13
     test_dates=63,
     inner_folds=2,
     validation_dates=63,
-    grids=_LINEAR
-    | {
-        "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [1000]},
-        "forest": {"n_estimators": [200], "min_samples_leaf": [500, 2000]},
-        "boosting": _boosting(300, [0.05, 0.02], [2, 3], 500),
-    },
+    grids=_grids(
+        tree_leaf=1000,
+        n_trees=200,
+        forest_leaves=[500, 2000],
+        boosting=_boosting(300, [0.05, 0.02], [2, 3], 500),
+    ),
 )
 FULL_STOPPING = FULL._replace(grids={"boosting": _boosting(1000, [0.05], [3], 500)})  # §12
 FULL_WIDE = FULL._replace(days=1512)  # §13: 16 folds
@@ -86,12 +95,9 @@ QUICK = FULL._replace(
     test_dates=75,
     inner_folds=1,
     validation_dates=25,
-    grids=_LINEAR
-    | {
-        "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [200]},
-        "forest": {"n_estimators": [40], "min_samples_leaf": [100]},
-        "boosting": _boosting(50, [0.1], [2], 100),
-    },
+    grids=_grids(
+        tree_leaf=200, n_trees=40, forest_leaves=[100], boosting=_boosting(50, [0.1], [2], 100)
+    ),
 )
 # Overlapping labels are the subject here, so it keeps every day and has fewer assets instead.
 QUICK_STOPPING = FULL._replace(
@@ -107,10 +113,7 @@ QUICK_WIDE = QUICK._replace(
     days=FULL_WIDE.days,
     assets=20,
     test_dates=101,
-    grids=_LINEAR
-    | {
-        "tree": {"max_depth": [2, 3, 4, 6], "min_samples_leaf": [100]},
-        "forest": {"n_estimators": [30], "min_samples_leaf": [50]},
-        "boosting": _boosting(20, [0.1], [2], 50),
-    },
+    grids=_grids(
+        tree_leaf=100, n_trees=30, forest_leaves=[50], boosting=_boosting(20, [0.1], [2], 50)
+    ),
 )

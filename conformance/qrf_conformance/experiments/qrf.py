@@ -6,7 +6,7 @@ from numpy.random import Generator
 import qrf_ref
 from qrf_conformance.core.arrays import Floats, draw_seed
 from qrf_conformance.experiments.generators import Sample, gaussian_quantiles, qrf_sample
-from qrf_conformance.experiments.study import Measured, Measurements, Study
+from qrf_conformance.experiments.study import Measured, Measurements, Study, by_model
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding
 from qrf_ref import QuantileRegressionForest
 
@@ -57,16 +57,11 @@ def measure(rng: Generator) -> Measurements:
         "Gaussian that ignores x": gaussian_quantiles(flat_mean, train.y.std(), LEVELS),
         "true quantiles": gaussian_quantiles(test.mean, test.sd, LEVELS),
     }
-    return {
-        f"{model} {name}": value
-        for model, quantiles in forecasts.items()
-        for name, value in scores(test, quantiles).items()
-    } | {
-        "quantile forest CRPS": qrf_ref.crps(test.y, train.y, forest.weights(test.X)),
-        "Gaussian, one sd CRPS": qrf_ref.crps(
-            test.y, gaussian_quantiles(mean, residuals.std(), EQUAL_SHARES)
-        ),
-    }
+    measured = by_model({model: scores(test, each) for model, each in forecasts.items()})
+    one_sd = gaussian_quantiles(mean, residuals.std(), EQUAL_SHARES)
+    measured["quantile forest CRPS"] = qrf_ref.crps(test.y, train.y, forest.weights(test.X))
+    measured["Gaussian, one sd CRPS"] = qrf_ref.crps(test.y, one_sd)
+    return measured
 
 
 def findings(measured: Measured) -> dict[str, list[Finding]]:

@@ -9,7 +9,7 @@ import qrf_ref
 from qrf_conformance.core.arrays import Floats, draw_seed
 from qrf_conformance.experiments import baselines
 from qrf_conformance.experiments.generators import Sample, gaussian_quantiles, qrfr_sample
-from qrf_conformance.experiments.study import Measured, Measurements, Series, Study
+from qrf_conformance.experiments.study import Measured, Measurements, Series, Study, by_model
 from qrf_conformance.experiments.verdicts import Claim, Figure, Finding, NotRun, Number
 
 TRAIN_ROWS, TEST_ROWS = 2400, 600
@@ -61,11 +61,7 @@ def measure(rng: Generator) -> Measurements:
     if baselines.installed():
         for name in baselines.BY_LEVEL:  # levels that are fitted apart can cross
             forecasts[name] = np.sort(baselines.by_level(name, train, test.X, LEVELS))
-    return kept | {
-        f"{model} {name}": value
-        for model, bounds in forecasts.items()
-        for name, value in scores(test, bounds).items()
-    }
+    return kept | by_model({model: scores(test, bounds) for model, bounds in forecasts.items()})
 
 
 def own_data() -> tuple[Sample, Sample]:

@@ -38,6 +38,11 @@ def run(study: Study, seed: int, progress: Callable[[str], None] = lambda label:
     return measured
 
 
+def by_model(scores: Mapping[str, Measurements]) -> Measurements:
+    """Each model's scores, under names such as "forest loss"."""
+    return {f"{model} {name}": each[name] for model, each in scores.items() for name in each}
+
+
 def stream(seed: int, index: int) -> Generator:
     """The randomness of one data set. It does not depend on which other data sets are run."""
     return np.random.default_rng([seed, index])

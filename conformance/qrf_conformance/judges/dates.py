@@ -1,15 +1,16 @@
 """Judges of folds by date, and of the choices made on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qrf_conformance.core import kinds
-from qrf_conformance.core.arrays import Floats, reals
+from qrf_conformance.core.arrays import reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
+from qrf_conformance.core.models import Predict
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, SLACK, Standard, exact_steps, rounding
 from qrf_conformance.judges.permutation import loss_on
@@ -164,7 +165,7 @@ def assert_least_mean_error(
 )
 def assert_importance_by_date(
     answer: Any,
-    predict: Callable[[Floats], Any],
+    predict: Predict,
     X: ArrayLike,
     y: ArrayLike,
     dates: ArrayLike,

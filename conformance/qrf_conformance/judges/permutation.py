@@ -1,6 +1,6 @@
 """Judges of permutations and of permutation importance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,9 @@ from qrf_conformance.core import kinds
 from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near, fields_of, numbers_of
 from qrf_conformance.core.faults import Fault
-from qrf_conformance.core.models import largest_terms
+from qrf_conformance.core.models import Predict, largest_terms
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
-
-Predict = Callable[[Floats], Any]
 
 
 @operation(

@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.assertions import assert_near
 from qrf_conformance.core.kinds import MATRIX, MODEL, TREE_MODEL, VECTOR, ListOf
-from qrf_conformance.core.models import Model, largest_terms
+from qrf_conformance.core.models import Model, Predict, largest_terms
 from qrf_conformance.core.operation import operation
 from qrf_conformance.core.standard import CORE, Standard
 from qrf_conformance.core.trees import Nodes, assert_structure
 
-Predict = Callable[[Floats], Any]
 # For each feature on a path: its interval (low, high], and the product of its cuts' shares.
 Box = dict[int, tuple[float, float, float]]
 CHUNK = 2**20

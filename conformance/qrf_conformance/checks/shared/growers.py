@@ -165,26 +165,20 @@ def growth_checks(checks: Checks, grower: Grower) -> None:
 
     rounds_up = "the midpoint of two neighbouring float32 values must not round up to the greater"
     agreement = partial(_agrees_with_exact, grower)
-    restated = (*clauses, "CART-sample-weight", "NUM-scale")
-    add = checks.add
-    add("{}-exact", operation, restated, given=samples(), examples=8)(agreement)
+    neighbours = on(sets.neighbours, "CART-threshold", rounds_up)
+    add, weights, scale = checks.add, "CART-sample-weight", "NUM-scale"
+    add("{}-exact", operation, (*clauses, weights, scale), given=samples(), examples=8)(agreement)
     add("{}-small-grids", operation, clauses)(on(partial(sets.small_grids, count=30)))
     add("{}-fine-distinctions", operation, clauses)(at_precision(sets.fine_distinctions))
     add("{}-ends", operation, clauses)(on(sets.at_the_ends))
     add("{}-wide", operation, clauses)(on(sets.wide))
     add("{}-sizes", operation, clauses)(on(sets.of_every_size))
     add("{}-huge", operation, clauses)(on(sets.huge))
-    add("{}-neighbours", operation, "CART-threshold")(
-        on(sets.neighbours, "CART-threshold", rounds_up)
-    )
+    add("{}-neighbours", operation, "CART-threshold")(neighbours)
     add("{}-precision", operation, "NUM-precision")(precision)
-    add("{}-weights", operation, "CART-sample-weight")(
-        at_precision(_weighted, "CART-sample-weight")
-    )
-    add("{}-units", operation, "NUM-scale")(at_precision(sets.in_other_units, "NUM-scale"))
-    add("{}-extremes", operation, "NUM-scale", "strict")(
-        at_precision(sets.at_extremes, "NUM-scale")
-    )
+    add("{}-weights", operation, weights)(at_precision(_weighted, weights))
+    add("{}-units", operation, scale)(at_precision(sets.in_other_units, scale))
+    add("{}-extremes", operation, scale, "strict")(at_precision(sets.at_extremes, scale))
     add("{}-refusals", operation, "NUM-refusal", "strict")(refusals)
     if "CART-best-cut" in clauses:
         ties = ("CART-ties", *clauses)
