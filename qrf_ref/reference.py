@@ -9,18 +9,26 @@ regression forests) or QRFR (From point forecasts to interval forecasts). Where 
 cited, the documents are silent and the rule is our choice.
 
 Row i has features X[i], a target y[i] and a weight w[i] ≥ 0; `sample_weight` is all ones if it is
-not given. Rows, features and nodes are counted from 0. A `Tree` is five arrays with an entry for
-each node: feature, threshold, left, right and value. Node 0 is the root, and the others may come in
-any order. A leaf has LEAF = -1 for its feature and both children. A `Forest` is a list of trees.
-Wherever something is drawn at random, any generator will do.
+not given. All are finite, and some weight is positive. Rows, features and nodes are counted from 0.
+Wherever something is drawn at random, any generator will do. Models and results are plain records:
+
+    Tree(feature, threshold, left, right, value)   five arrays, with an entry for each node
+    Forest, a list of trees      Bagged(trees, bags)      Booster(base, trees)
+    Cuts(threshold, gain, left_value, right_value)        Split, one such cut after its feature
+
+Node 0 is the root, and the others may come in any order. Every node has a value. A leaf has
+LEAF = -1 for its feature and both children, and its threshold is never read.
 
 Read every function as being about one node, one query or one row. The helpers from `support/` run
 it on many at once, which is all that `...` in an index and `shape=` are for, and guard it against
 rounding. In real numbers they do only what their names say:
 
     checked.…(…)           the same arguments as arrays and numbers, or an error if one is invalid
+    checked.rows_of_…(…)   the same, less the rows of weight zero
     total(v), mean(v, w)   Σv, and Σwv / Σw
     centred(y, w)          y - mean(y, w)
+    product(a, b, …)       a·b·…
+    between(a, b, share)   a + share·(b - a)
     rescaled(v), unit(v)   read these as v and 1: they only keep sums and squares from overflowing
 """
 
@@ -74,9 +82,9 @@ def _scan(x: Floats, y: Floats, w: Floats, min_leaf: int) -> tuple[Floats, Float
     """CART-legal-cut, TREES §5, §8.1: one feature's values in order, and the gain of each cut.
 
     Cut c lies between sorted rows c and c + 1. It is legal if their values differ, and each side
-    has at least `min_leaf` rows, whatever they weigh. Any other cut gets a gain of -∞.
+    has at least `min_leaf` rows, light or heavy. Any other cut gets a gain of -∞.
     """
-    # Sort the rows by x. Running sums then give each side of each cut its n rows, Σw and Σwy.
+    # Sort the rows by x. Running sums of the three terms give each side of each cut n, W and S.
     x, n, W, S = sort_and_sum_either_side(x, w > 0, w, w * y)
     legal = (x[..., :-1] < x[..., 1:]) & (np.minimum(n.left, n.right) >= min_leaf)
     gain = _gain(W, S)
@@ -121,7 +129,8 @@ def _grow(
     """CART-stopping, TREES §5: cut each node, then its two children, until none can be cut.
 
     At first a tree is one open node of depth 0, which holds every row of positive weight. A node
-    that is given no cut is a leaf. One that is cut opens two children, one level deeper.
+    that is given no cut is a leaf. One that is cut opens two children, one level deeper. Once a
+    node stops searching, it skips every later search and keeps the cut that it has.
     """
     for node in trees.open_nodes():
         node.value = node.weighted_mean_of_y()  # CART-leaf-value, TREES §6.1
@@ -129,7 +138,8 @@ def _grow(
         node.stop_searching_if(node.least_y == node.greatest_y)
         node.stop_searching_if(node.n_rows < 2 * min_leaf)  # no cut could be legal
         # CART-feature-sampling, TREES §5: shuffle the features afresh and try the first k. Only if
-        # they give no cut, try the next k, and so on. `best_cut` gets the node's own x, y and w.
+        # they give no cut, try the next k, or what is left. `best_cut` gets the node's own x, y and
+        # w, with those features in the order of their columns.
         for features in node.shuffled_features(at_a_time=k):
             cut = node.search(partial(best_cut, min_leaf=min_leaf), among=features)
             node.set_cut(cut.feature, threshold=_midpoint(cut.low, cut.high))
@@ -282,7 +292,10 @@ def draw_bags(
     n_rows: int, n_estimators: int, *, max_samples: float | None = None,
     sample_weight: ArrayLike | None = None, seed: int = 0,
 ) -> Ints:
-    """BAG-draws, QRF §3: draw uniformly, with replacement, among the rows of positive weight."""
+    """BAG-draws, QRF §3: draw uniformly, with replacement, among the rows of positive weight.
+
+    Only those rows count towards the size of a bag.
+    """
     B, w = checked.trees_and_weights(n_estimators, sample_weight, n_rows)
     rows = np.flatnonzero(w > 0)
     shape = checked.shape_of_draws(B, bag_size(len(rows), max_samples))
@@ -297,7 +310,8 @@ def grow_forest(
     """BAG-growth, QRF §3: tree b is the CART tree in which row i weighs bags[b, i] · w[i].
 
     So a row drawn three times weighs three times as much, but is one row to `min_samples_leaf`.
-    `seed`, one for all or one for each tree, drives only the shuffling of features.
+    `seed`, one for all or one for each tree, drives only the shuffling of features. Even with one
+    seed, the trees shuffle independently.
     """
     X, y, w = checked.training_set(X, y, sample_weight)
     weights = checked.bags_to_grow(bags, w) * rescaled(w)
@@ -353,6 +367,7 @@ def forest_variance(variance: float, correlation: float, n_trees: float) -> floa
 # `membership` is all ones if it is not given: every training row counts once, in the bag or not
 # (QRF §3). Give `bags` to count in-bag rows with their copies, or `bags == 0` for out-of-bag rows;
 # multiply by w for sample weights. The trees' own values are not used. τ is a level, from 0 to 1.
+# Nearly all of m is zero, so it is kept as a list of members for each leaf.
 
 
 def _weights(m: Members, combine: str) -> SumOverTrees:
@@ -408,9 +423,10 @@ def fill_leaves(
 ) -> FilledForest:
     """QNT-membership, QRFR §2.2: sort the training rows by y, and note which reach each leaf.
 
-    From here on the training rows are in that order, and `members_of(filled, leaves)` is m for a
-    query with those leaves. `combine` is "average" or "pooled". `method` is "inverse_cdf", or
-    "linear", which counts copies and so needs "pooled" and a membership of whole numbers.
+    `filled.y` is the sorted y, and `members_of(filled, leaves)` is m for a query with those leaves,
+    in the same order. Arguments and results keep the caller's order of rows. `combine` is "average"
+    or "pooled". `method` is "inverse_cdf", or "linear", which counts copies and so needs "pooled"
+    and a membership of whole numbers.
     """
     forest, X = checked.forest_and_rows(trees, X_train, "X_train")
     y, membership = checked.members(y, membership, combine, method, len(forest), len(X))
@@ -499,7 +515,8 @@ def _penalised_cut(x: Floats, r: Floats, w: Floats, min_leaf: int, λ: float) ->
 
     Those terms can nearly cancel, so an equal form is used. Give each side of the cut one more
     row, of residual 0 and weight λ. Then the gain is CART's on the longer sides, less a penalty
-    that is the same for every cut: G²λ / ((H + λ)(H + 2λ)).
+    that is the same for every cut: G²λ / ((H + λ)(H + 2λ)). CART's margin for ties applies, with
+    the two rows counted in the SSE, so a best gain of zero is taken.
     """
     G, H = total(w * r), total(w)
     penalty = G / (H + λ) * G * (λ / (H + 2 * λ))
@@ -662,7 +679,7 @@ def shapley_values(predict: Predict, X: ArrayLike, background: ArrayLike) -> Flo
     f, X, background = checked.model_to_explain(predict, X, background)
 
     def v(i: Ints, in_S: Bools) -> Floats:
-        return mean(f(np.where(in_S, X[i], background), labelled_as=i))  # a frame's row label
+        return mean(f(np.where(in_S, X[i], background), labelled_as=i))  # a data frame's index
 
     return for_each_explained_row(_shapley, v, X, background)
 
