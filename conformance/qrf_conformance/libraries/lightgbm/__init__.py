@@ -1,6 +1,7 @@
 """LightGBM."""
 
 from dataclasses import replace
+from typing import Any
 
 from qrf_conformance.auditing.profiles import Profile
 from qrf_conformance.libraries.common.library import Family, Library, lazily
@@ -35,18 +36,29 @@ _FREE = {
     "n_jobs": 1,
     "verbose": -1,
 }
-_NAMES = {
+_NAMES: dict[str, Any] = {
     "min_samples_leaf": "min_child_samples",
-    "max_leaf_nodes": "num_leaves",
-    "max_features": "feature_fraction_bynode",
     "max_bins": "max_bin",
+    "row_fraction": "subsample",
+    "max_features": lambda count: {"feature_fraction_bynode": count / 4},
+    "categorical": "categorical_column",
+    "loss": lambda name: {"objective": "l1" if name == "absolute" else name},
+    "level": "alpha",
+    "delta": "alpha",
+    "power": "tweedie_variance_power",
     "l2_regularization": "reg_lambda",
-    "monotonic_cst": "monotone_constraints",
-    "interaction_cst": "interaction_constraints",
-    "loss": "objective",
-    "quantile": "alpha",
+    "l1_regularization": "reg_alpha",
+    "max_step": "max_delta_step",
+    "max_leaves": "num_leaves",
+    "min_gain": "min_split_gain",
+    "monotone": "monotone_constraints",
 }
-FAMILIES = {"lightgbm": Family("lightgbm.LGBMRegressor", _FREE, ("sparse",), _NAMES, 30)}
+_ADDITIONS = """weights histograms categories missing-values row-sampling column-sampling
+    absolute-loss quantile-loss huber-loss poisson-loss tweedie-loss gamma-loss l1-penalty
+    step-limit leaf-limit gain-limit monotone"""
+FAMILIES = {
+    "lightgbm": Family("lightgbm.LGBMRegressor", _FREE, ("sparse",), _NAMES, 30, _ADDITIONS)
+}
 
 LIBRARY = Library(
     "lightgbm",
