@@ -86,7 +86,15 @@ def long_paths():
     return _added_up({"num_leaves": 128}, 1, rows, rows.sum(axis=1))
 
 
+def median_outside_the_targets():
+    """Of 2, 3 and 4, with weights 1, 4 and 3."""
+    same = np.zeros((3, 1))
+    median = fit(same, np.array([3.0, 2, 4]), [4, 1, 3], objective="l1").predict(same)[0]
+    return True, bool(2 <= median <= 4)
+
+
 FINDINGS = [
+    median_outside_the_targets,
     forest_without_cuts,
     dart_without_cuts,
     mape_weights,

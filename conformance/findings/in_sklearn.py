@@ -88,7 +88,37 @@ def hist_quantiles_break_monotonicity():
     return 0, int((np.diff(model.fit(x, x[:, 0] + rng.normal(size=300)).predict(x)) < -1e-9).sum())
 
 
+def missing_values_misplaced():
+    """A full tree gives each distinct value a leaf of its own."""
+    x = np.array([[0], [1], [2], [3], [np.nan], [np.nan]])
+    return 2.0, DecisionTreeRegressor().fit(x, [2, 1, 3, 3, 1, 2]).predict(x)[0].item()
+
+
+def weighted_absolute_cut():
+    """Cutting at 2.5 leaves an absolute loss of 1; the other cuts leave 2 or 3."""
+    model = DecisionTreeRegressor(criterion="absolute_error", max_depth=1)
+    return 2.5, model.fit(X, [1, 2, 1, 1], sample_weight=[1, 3, 1, 2]).tree_.threshold[0].item()
+
+
+def hist_bins_ignore_weights():
+    """With the second row absent, the cut lies midway between 1 and 3."""
+    model = one_round().fit(X, STEP, sample_weight=[1, 0, 1, 1])
+    return 2.0, model._predictors[0][0].nodes["num_threshold"][0].item()
+
+
+def all_zero_weights():
+    try:
+        DecisionTreeRegressor().fit(X, STEP, sample_weight=np.zeros(4))
+    except ValueError:
+        return "an error", "an error"
+    return "an error", "a model"
+
+
 FINDINGS = [
+    missing_values_misplaced,
+    weighted_absolute_cut,
+    hist_bins_ignore_weights,
+    all_zero_weights,
     hist_interactions_of_other_columns,
     hist_quantiles_break_monotonicity,
     tiny_features,

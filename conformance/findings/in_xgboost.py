@@ -102,7 +102,16 @@ def labels_beyond_ascii():
     return [1], model.inplace_predict(pd.DataFrame({"kind": pd.Categorical(["ü"])})).tolist()
 
 
+def all_zero_weights():
+    try:
+        xgboost.XGBRegressor(n_estimators=1).fit(X, STEP, sample_weight=np.zeros(4))
+    except ValueError:
+        return "an error", "an error"
+    return "an error", "a model"
+
+
 FINDINGS = [
+    all_zero_weights,
     exact_leaves_not_refitted,
     refit_breaks_monotone,
     l1_left_out_of_gain,

@@ -152,6 +152,15 @@ def test_a_model_of_a_frame_takes_frames_and_its_engine_codes(kind, given):
         assert report["categories"].status == "passed"
 
 
+def test_a_slip_is_named_although_the_export_rounds_its_thresholds_down():
+    graph = skl2onnx.to_onnx(fitted("boosting"), np.zeros((1, 4), np.float32))
+    [modes] = (each for each in graph.graph.node[0].attribute if each.name == "nodes_modes")
+    modes.strings[:] = [mode.replace(b"LEQ", b"LT") for mode in modes.strings]
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    report = audit_predictor(fitted("boosting"), lambda X: session.run(None, {"X": X}))
+    assert "down to float32, and goes left if x < threshold" in report.failure.detail
+
+
 NARROWED, UNROUNDED = "rounds the thresholds to float32", "does not round the rows to float32"
 # Each package's engine, and for each finding a model and words of the cause.
 FINDINGS = {

@@ -183,6 +183,23 @@ def test_a_model_fitted_blind_to_its_best_feature_fails(name):
     )
 
 
+@pytest.mark.parametrize("size", [1, 3, None])
+def test_a_stranger_among_a_leafs_members_is_located(size):
+    X, y = datasets.load_diabetes(return_X_y=True)
+    model = Quantile(min_samples_leaf=5, max_samples_leaf=size).fit(X, y)
+    leaves, slots = model.apply(X)[:, 2], np.asarray(model.forest_.y_train_leaves)
+    stranger = np.flatnonzero(~np.isin(y, y[leaves == leaves[0]]))[0]
+    slots[2, leaves[0], 0, 0] = np.argsort(model.sorter_[:, 0])[stranger] + 1
+    failure = audit(model, X, y).failure
+    assert (failure.name, failure.tree, failure.node) == ("leaf members", 2, leaves[0])
+    assert failure.rows == [stranger]
+
+
+def test_an_unfitted_quantile_forest_is_refused():
+    with pytest.raises(ValueError, match="not been fitted"):
+        audit(Quantile(), *data("diabetes"))
+
+
 @pytest.mark.parametrize("kind", [RandomForestQuantileRegressor, ExtraTreesQuantileRegressor])
 def test_every_parameter_of_quantile_forest_is_classified(kind):
     assert set(kind().get_params()) <= set(PARAMETERS.names)

@@ -158,6 +158,21 @@ def test_the_callers_rows_are_counted_and_left_alone():
     np.testing.assert_array_equal(rows, kept)
 
 
+def test_the_callers_rows_are_counted_as_they_are_and_not_as_float32_rounds_them():
+    """The cut is at 0.1. Its float32 is a little more, so a rounded 0.1 goes right."""
+    stump = {"feature": [0, -1, -1], "left": [1, -1, -1], "right": [2, -1, -1]}
+    model = saved([stump | {"threshold": [0.1, 0, 0], "value": [0, 1, 4]}], 1)
+    rows, options = [[0.0], [0.1], [1.0]], {"dtype": "float32", "missing": False}
+
+    exact = audit_predictor(model, lambda X: 1 + 3 * (X.astype(float) > 0.1), rows, **options)
+    assert exact.ok
+    assert exact["your rows"].detail.endswith("changes the model's answer for 1, by 3 at most")
+
+    rounded = audit_predictor(model, lambda X: 1 + 3 * (np.float32(0.1) < X), rows, **options)
+    assert rounded.failure.name == "thresholds"
+    assert rounded["your rows"].detail == "3 rows agree"
+
+
 def test_a_fault_that_only_the_callers_rows_show():
     report = audit_predictor(FOREST, lambda X: FOREST.predict(X) * (X[:, 0] != 100), [[100, 1, 1]])
     assert (report.failure.name, report.failure.query) == ("your rows", [100, 0, 0])
@@ -200,7 +215,9 @@ def test_a_search_and_a_transformed_target():
 )
 def test_predict_stands_for_the_last_step_of_a_pipeline(step):
     model = pipeline.make_pipeline(step(), forest()).fit(X + 3, Y)
-    assert audit_predictor(model, model[-1].predict, X + 3).ok
+    last = audit_predictor(model, model[-1].predict, X + 3)
+    assert last.ok
+    assert "only a pipeline's last step is checked" in repr(last)
     assert audit_predictor(model, Engine(model[-1], base=1.0), X + 3).verdict == "failed"
     whole = audit_predictor(model, model.predict, X + 3)
     assert whole.verdict == "partial"

@@ -26,8 +26,8 @@ from qrf_conformance.predictors.trial import NAMES, Trial
 
 MOST_ENTRIES = 200_000_000  # in the caller's rows, made dense
 LAST_STEP = (
-    "the engine is given the rows that the pipeline's last step sees, after the steps before it, "
-    "so make it from that step alone"
+    "only a pipeline's last step is checked, on the rows that it sees, so make the engine from "
+    "model[-1]. To check an export of the other steps, compare it with model.predict on your rows"
 )
 
 
@@ -74,10 +74,8 @@ def audit_predictor(
     trial = Trial(ensemble, rows, answer, engine)
     if source.steps and trial.told.wrong.any() and source.all_steps_explain(trial, engine):
         return _unjudged(source.name, f"predict is the whole pipeline, but {LAST_STEP}")
-    stages = trial.stages()
-    failed = any(stage.status == "failed" for stage in stages)
-    advice = f"Note: {LAST_STEP}." if source.steps and failed else ""
-    return Report(f"{source.name}, given {engine.form}", stages, advice).waiving(waived)
+    name = f"{source.name}, given {engine.form}"
+    return Report(name, trial.stages(), source.note).waiving(waived)
 
 
 def _unjudged(name: str, reason: str) -> Report:
@@ -106,6 +104,7 @@ class Source:
         self.model, self.name = Model.of(self.ensemble), f"an engine for {self.ensemble.library}"
         for transformer in reversed(targets):
             self.model = replace(self.model, link=_then(self.model.link, transformer))
+        self.note = f"Note: {LAST_STEP}." if self.steps else ""
         self.dtype: Precision = dtype
         self.missing = missing and self.ensemble.takes_missing
 

@@ -64,23 +64,30 @@ def _comparisons(model: Model) -> Iterator[Guess]:
     """These hide one another, so they are tried together, the fewest first."""
     routing, threshold = model.routing, model.nodes.threshold
     narrow, other = routing.features == "float32", "<" if routing.comparison == "<=" else "<="
-    slips = (
+    nearest = threshold.astype(np.float32)
+    below, above = (np.nextafter(nearest, np.float32(end)) for end in (-np.inf, np.inf))
+    of_rows = (
         "does not round the rows to float32, as the model does"
         if narrow
-        else 'rounds the rows to float32 (if it is meant to, declare the dtype "float32")',
-        "rounds the thresholds to float32",
-        f"goes left if x {other} threshold, where the model has {routing.comparison}",
+        else 'rounds the rows to float32 (if it is meant to, declare the dtype "float32")'
     )
-    for chosen in sorted(product((False, True), repeat=3), key=sum)[1:]:
-        rule: Any = {"features": "float64" if narrow else "float32"} if chosen[0] else {}
-        rule |= {"comparison": other} if chosen[2] else {}
-        changed = _nodes(model, threshold=reals(threshold.astype("f4"))) if chosen[1] else model
-        told = ", and ".join(each for each, so in zip(slips, chosen, strict=True) if so)
+    of_sign = f"goes left if x {other} threshold, where the model has {routing.comparison}"
+    thresholds: dict[str, Any] = {
+        "": threshold,
+        "rounds the thresholds to float32": nearest,
+        "rounds the thresholds down to float32": np.where(nearest > threshold, below, nearest),
+        "rounds the thresholds up to float32": np.where(nearest < threshold, above, nearest),
+    }
+    together = product(("", of_rows), thresholds, ("", of_sign))
+    for slips in sorted(together, key=lambda slips: -slips.count(""))[1:]:
+        rule: Any = {"features": "float64" if narrow else "float32"} if slips[0] else {}
+        rule |= {"comparison": other} if slips[2] else {}
+        changed = _nodes(model, threshold=reals(thresholds[slips[1]]))
+        told = ", and ".join(filter(None, slips))
         yield Guess(told, replace(changed, routing=replace(routing, **rule)))
-    for way, towards in (("below", -np.inf), ("above", np.inf)):
-        moved = reals(np.nextafter(threshold.astype("f4"), np.float32(towards)))
+    for way, moved in (("below", below), ("above", above)):
         words = f"rounds the thresholds to float32, and takes the next float32 {way}"
-        yield Guess(words, _nodes(model, threshold=moved))
+        yield Guess(words, _nodes(model, threshold=reals(moved)))
     for name, rounded in _roundings(threshold):
         yield Guess(f"rounds the thresholds to {name}", _nodes(model, threshold=rounded))
 

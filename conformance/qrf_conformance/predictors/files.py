@@ -16,7 +16,7 @@ from qrf_conformance.core.arrays import Floats, reals
 from qrf_conformance.core.faults import describe
 from qrf_conformance.core.text import printable
 from qrf_conformance.libraries.common.reading import Unsupported
-from qrf_conformance.predictors.audit import LAST_STEP, Source
+from qrf_conformance.predictors.audit import Source
 from qrf_conformance.predictors.engine import forms
 from qrf_conformance.predictors.rows import Rows
 from qrf_conformance.predictors.trial import NAMES, Trial
@@ -31,7 +31,7 @@ def through_files(options: Namespace) -> Report | None:
     except (NotCovered, Unsupported) as reason:
         raise ValueError(str(reason)) from None
     labels = next(forms(source.ensemble, None, source.dtype)).like.labels
-    rows, note = source.rows(source.dtype, labels, None), f"Note: {LAST_STEP}." * bool(source.steps)
+    rows, note = source.rows(source.dtype, labels, None), source.note
     if options.answers is None:
         _write_rows(rows, Path(options.rows))
         told = f"Wrote {len(rows):,} rows to {options.rows}. Save the engine's answers, one a line,"
@@ -43,6 +43,8 @@ def through_files(options: Namespace) -> Report | None:
 
 
 def _model(name: str) -> object:
+    if name.endswith((".joblib", ".pkl", ".pickle")):
+        raise ValueError(f"{name} is not a bundle: name a .py file that loads it as `model`")
     if not name.endswith(".py"):
         return name
     try:
@@ -70,7 +72,10 @@ def _lines(rows: Rows) -> Iterator[str]:
 def _write_rows(rows: Rows, path: Path) -> None:
     """No header, and enough digits to give back each number exactly."""
     if path.exists():
-        raise ValueError(f"{path} exists: to judge an engine's answers to it, name their file too")
+        raise ValueError(
+            f"{path} exists: to judge an engine's answers to it, name their file too; "
+            "to write new rows, delete it"
+        )
     with path.open("x", encoding="utf-8") as file:
         file.writelines(_lines(rows))
 
@@ -81,7 +86,7 @@ def _read_answers(rows: Rows, asked: Path, path: Path) -> Floats:
         if any(ours != theirs for ours, theirs in zip_longest(_lines(rows), file)):
             raise ValueError(
                 f"{asked} is not what this model and these options write: give the same ones as "
-                "then, and the file unchanged"
+                "then, and the file unchanged. A .py file must give the same model on every run"
             )
     try:
         lines = path.read_text(encoding="utf-8-sig").rstrip().splitlines()

@@ -55,6 +55,7 @@ class Rows:
 
     def __init__(self, model: Model, domain: Domain, own: Floats | None) -> None:
         self.model, self.nodes, self.domain = model, model.nodes, domain
+        self.own = np.empty((0, domain.n_features)) if own is None else own  # not yet rounded
         nodes, rng = self.nodes, np.random.default_rng(0)
         self.entry = np.zeros(len(nodes.left))  # a value that leads to each node from its parent
         self.reachable = np.isin(np.arange(len(nodes.left)), nodes.roots[: model.used])

@@ -48,8 +48,24 @@ class Trial:
             for batch in batches:
                 progress.show("asking the engine")
                 self._ask(batch, answer, first=batch is batches[0])
+        self.own_errors = np.zeros(len(rows.own))
         if own.any():
             self._ask(np.flatnonzero(own), answer)
+            self._compare_unrounded(np.flatnonzero(own))
+
+    def _compare_unrounded(self, numbers: Indices) -> None:
+        """A float32 engine got the caller's rows rounded, but the caller cares for them unrounded.
+
+        A row is wrong only if it is so both ways. `own_errors` is what the caller would see.
+        """
+        told, own = self.told, self.rows.own
+        answered = np.flatnonzero((told.right | told.wrong)[numbers])
+        for part in told.model.batches(answered, own.shape[1]):
+            X, answers = own[part], told.answers[numbers[part]]
+            differs = told.model.wrong(X, answers)
+            told.wrong[numbers[part]] &= differs
+            errors = np.abs(answers[differs] - told.model.predict(X[differs]))
+            self.own_errors[part[differs]] = errors
 
     def _ask(
         self, batch: Indices, answer: Callable[[Floats, Indices], Floats], first: bool = False
@@ -99,15 +115,15 @@ class Trial:
 
     def _stage(self, at: int) -> Stage:
         name, told, own = STAGES[at], self.told, self.stage == at
-        wrong, asked = np.flatnonzero(told.wrong & own), (own & (told.right | told.wrong)).sum()
+        wrong = np.flatnonzero(told.wrong & own)
+        asked = (own & (told.right | told.wrong | (at == OWN))).sum()
         if wrong.size:
             detail, shown = f"{wrong.size:,} of {asked:,} rows differ", []
             if at == OWN:
-                batches = told.model.batches(wrong, self.ensemble.n_features)
-                expected = np.concatenate([told.model.predict(self.rows[b]) for b in batches])
-                error, shown = np.abs(told.answers[wrong] - expected), wrong - own.argmax()
+                shown = (wrong - own.argmax()).tolist()
+                error = self.own_errors[shown]
                 detail += f", by {error.mean():.3g} on average and {error.max():.3g} at most"
-            return Stage(name, "failed", detail, self._clause, rows=[*map(int, shown[:ROWS_SHOWN])])
+            return Stage(name, "failed", detail, self._clause, rows=shown[:ROWS_SHOWN])
         if refusal := self.refusals.get(at):
             holes, row = np.isnan(refusal.rows).any(), self._shown(refusal.rows[0])
             if refusal.malformed or not (holes or at in (UNSEEN, OWN)):
@@ -115,6 +131,11 @@ class Trial:
             advice = "; if it will never be given NaN, say missing=False" if holes else ""
             return Stage(name, "not checked", f"predict {refusal}{advice}")
         detail = f"{asked:,} rows agree"
+        if at == OWN and self.own_errors.any():
+            detail += (
+                " once rounded to float32, but that rounding changes the model's answer for "
+                f"{np.count_nonzero(self.own_errors):,}, by {self.own_errors.max():.3g} at most"
+            )
         if at == LEAVES:
             leaf, reachable = self.rows.nodes.left < 0, self.rows.reachable
             counts = [
