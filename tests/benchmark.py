@@ -12,19 +12,23 @@ import pickle
 import re
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import scipy.stats
 import scoringrules
 import shap
+import xgboost
 from quantile_forest import RandomForestQuantileRegressor
 from sklearn import ensemble, inspection, metrics
 
 import qrf_conformance
 import qrf_ref
+from qrf_conformance.audits import audit_bundle
 from qrf_ref import GradientBoosting, QuantileRegressionForest
 
 LEVELS = [k / 20 for k in range(1, 20)]
@@ -347,6 +351,29 @@ def shapley():
         one(*workload)
 
 
+def audits():
+    X, y = data(100_000, 20)
+
+    def one(model):
+        compare(
+            "Audit, against the fit",
+            f"default {type(model).__name__}, 100,000×20",
+            lambda: qrf_conformance.audit(model, X, y),
+            lambda: model.fit(X, y),
+            lambda report, _: report.ok,
+            15,
+        )
+
+    one(lightgbm.LGBMRegressor(n_jobs=1, verbose=-1).fit(X, y))
+    one(xgboost.XGBRegressor(n_jobs=1).fit(X, y))
+    one(ensemble.HistGradientBoostingRegressor(random_state=0).fit(X, y))
+    forest = ensemble.RandomForestRegressor(20, min_samples_leaf=5, random_state=0).fit(X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "forest.json")
+        assert qrf_conformance.write_bundle(forest, X, y, path).ok
+        alone("Audit of a bundle", "20 trees, 100,000×20", lambda: audit_bundle(path))
+
+
 def predictor():
     def one(shape, model, X, y):
         model.fit(X, y)
@@ -451,8 +478,8 @@ def commands():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="quantile_forest")  # rows with no out-of-bag tree
     worst_cases = large_leaves, out_of_bag, zeros, few_values, memory
-    every_part = forests, *worst_cases, boosting, shapley, predictor, scores, scale, commands
-    parts = {part.__name__: part for part in every_part}
+    others = boosting, shapley, audits, predictor, scores, scale, commands
+    parts = {part.__name__: part for part in (forests, *worst_cases, *others)}
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(f"no benchmark is called {unknown.pop()!r}; choose from {', '.join(parts)}")
     print("| Work | Input | Ours, s | Peer, s | Ratio | Target | Our MB | Peer's MB |")

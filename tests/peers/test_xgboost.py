@@ -275,7 +275,7 @@ UNRECOVERABLE = [
 
 @pytest.mark.parametrize("into", [xgboost.Booster, XGBRegressor])
 @pytest.mark.parametrize("evaluated", [False, True])
-@pytest.mark.parametrize("settings", SAVED + UNRECOVERABLE, ids=str)
+@pytest.mark.parametrize("settings", SAVED + UNRECOVERABLE, ids=" ".join)
 def test_a_model_from_a_file_gets_a_partial_verdict(settings, evaluated, into):
     loaded = reloaded(small(**settings).fit(X, y), into)
     if evaluated:
@@ -286,7 +286,7 @@ def test_a_model_from_a_file_gets_a_partial_verdict(settings, evaluated, into):
     assert settings not in SAVED or report["leaf values"].status == "passed"
 
 
-@pytest.mark.parametrize("settings", SAVED + UNRECOVERABLE, ids=str)
+@pytest.mark.parametrize("settings", SAVED + UNRECOVERABLE, ids=" ".join)
 def test_a_file_gets_a_full_verdict_with_its_parameters(settings):
     model = small(**settings).fit(X, y)
     assert audit(reloaded(model, lambda: small(**settings)), X, y).ok
@@ -295,7 +295,7 @@ def test_a_file_gets_a_full_verdict_with_its_parameters(settings):
 
 
 @pytest.mark.parametrize("at", [0, 3])
-@pytest.mark.parametrize("settings", SAVED + UNRECOVERABLE, ids=str)
+@pytest.mark.parametrize("settings", SAVED + UNRECOVERABLE, ids=" ".join)
 def test_a_spoiled_leaf_in_a_file_fails(settings, at):
     keys = ("split_conditions", "base_weights")[: 2 if settings in SAVED else 1]
     model, node = edited(small(**settings).fit(X, y), at, lambda t: spoil_leaf(t, keys), False)
