@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from qrf_ref.support import inputs
 from qrf_ref.support.arrays import Floats, Ints
-from qrf_ref.validation.ledger import _numbered
+from qrf_ref.validation.ledger import numbered_names
 
 
 def forward_returns(
@@ -59,5 +59,5 @@ def _cells(prices: Any, n_rows: int, dates: Any, names: Any) -> tuple[Ints, int]
     step = inputs.date_codes(dates, n_rows)
     if names is None:
         return step, 1
-    distinct, name = _numbered(names, n_rows)
+    distinct, name = numbered_names(names, n_rows)
     return step * len(distinct) + name, len(distinct)

@@ -98,7 +98,7 @@ def backtest(
     every, delay = inputs.integer(every, "every", 1), inputs.integer(lag, "lag", 0) + 1
     fill = np.nan if missing_return is None else inputs.number(missing_return, "missing_return", -1)
     date = inputs.date_codes(dates, len(positions))
-    all_names, name = _numbered(names, len(positions))
+    all_names, name = numbered_names(names, len(positions))
     rows_of = _rows_by_date(date, name, len(all_names))
     all_dates = np.ravel(dates)[[rows[0] for rows in rows_of]]
     start = int(date[~np.isnan(positions)].min(initial=len(rows_of))) + delay
@@ -131,7 +131,7 @@ def backtest(
     return Ledger(all_dates[start:], np.array(gross), np.array(traded))
 
 
-def _numbered(names: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Ints]:
+def numbered_names(names: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Ints]:
     """The distinct names, and each row's place among them."""
     try:
         array = np.asarray(names)

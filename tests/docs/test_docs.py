@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from mutants import listed
+
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("qrf_ref", "spec", "conformance", "tests")
 PAGES = [*ROOT.glob("*.md"), *(page for name in FOLDERS for page in (ROOT / name).rglob("*.md"))]
@@ -23,8 +25,14 @@ def test_the_forest_in_the_readme_is_calibrated(capsys):
     assert raw < calibrated == pytest.approx(0.9, abs=0.05)
 
 
+def test_the_audit_in_the_readme_passes(capsys):
+    pytest.importorskip("sklearn")
+    exec(blocks("README.md", "python")[1], {})
+    assert capsys.readouterr().out == "passed\n"
+
+
 def test_the_faulty_port_in_the_readme_gets_the_report_shown(tmp_path):
-    (tmp_path / "my_port.py").write_text(blocks("README.md", "python")[1])
+    (tmp_path / "my_port.py").write_text(blocks("README.md", "python")[2])
     command = [sys.executable, "-X", "utf8", "-m", "qrf_conformance", "check", "--port", "my_port"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     shown = ".*".join(map(re.escape, blocks("README.md", "text")[0].split("...")))
@@ -46,5 +54,15 @@ def test_ci_runs_the_readmes_test_command():
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", ["README.md", "conformance/what-it-catches.md"])
+def test_the_counts_of_mutants_and_variants_are_current(page):
+    numbers = re.findall(r"\d+", (ROOT / page).read_text(encoding="utf-8"))
+    assert {str(len(listed("MUTANTS"))), str(len(listed("VARIANTS")))} <= set(numbers)

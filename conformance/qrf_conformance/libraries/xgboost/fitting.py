@@ -53,8 +53,6 @@ MARKERS = (-99, -999, -9999, -99999, -999999)
 @np.errstate(all="ignore")
 def bundle(stored: Stored, ensemble: Ensemble, training: Training) -> Bundle:
     training = replace(training, weight=reals(training.weight.astype(np.float32)))
-    if isinstance(training.table, Sparse):
-        training = replace(training, table=replace(training.table, absent=np.nan))
     asked, records = Asked(stored, ensemble, training), Records(stored)
     origin = Origin(stored, records)
     given, y = origin.given, reals(training.y.astype(np.float32))
