@@ -16,6 +16,8 @@ def outcome(call):
         call()
     except IndexError:
         return "IndexError"
+    except ValueError:  # older releases of scikit-learn allow no bag larger than the data
+        return "refused"
     return "a model"
 
 

@@ -206,8 +206,8 @@ def test_bags_say_whether_the_draws_were_tested():
     weight = np.arange(200) % 3 + 1
     assert "fair" in audit(forest(), X, y)["bags"].detail
     bundle = bundle_of(forest().fit(X, y, weight), X, y, weight)
-    bundle = replace(bundle, profile=replace(bundle.profile, sample_weight="draws"))
-    assert run_stages(bundle)["bags"].detail == "counts and size"
+    by_weight = replace(bundle.profile, sample_weight="draws", zero_weight="dropped")
+    assert run_stages(replace(bundle, profile=by_weight))["bags"].detail == "counts and size"
 
 
 def test_reordered_columns_are_refused():

@@ -138,7 +138,8 @@ def test_rows_with_missing_values_are_among_the_queries(make, table):
     model = make().fit(table, y)
     honest = model.predict
     model.predict = lambda rows: honest(rows) + 100 * np.isnan(rows).any(axis=1)
-    assert audit(model, table, y).failure.name in ("means", "boosting rounds")
+    stage = "means" if make is forest else "boosting rounds"
+    assert audit(model, table, y)[stage].status == "failed"
 
 
 @pytest.mark.parametrize("table", [HOLES, X])

@@ -35,6 +35,7 @@ def drawn_data(rng, missing=True, categories=False, sparse_ok=True, positive=Fal
         lambda: rng.integers(0, 2, n),
         lambda: rng.integers(-3, 9, n),
         lambda: rng.normal(size=n).round(1),
+        lambda: np.sin(2 * np.pi * rng.integers(1, 13, n) / 12),  # equal values, rounded apart
         lambda: 1000 * rng.lognormal(size=n),
         lambda: rng.exponential(size=n) * (rng.random(n) < 0.3),
     )

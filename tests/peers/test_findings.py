@@ -60,6 +60,8 @@ def test_the_reference_has_no_finding(tmp_path):
 
 @pytest.mark.parametrize("package", sorted(set(REGISTERED) - {"qrf_ref", "ranger"}))
 def test_checks_fail_just_where_a_finding_is_confirmed(package, tmp_path):
+    if package == "numpy":
+        pytest.importorskip("numpy", "2.0", "it has no weighted quantile")
     (version, findings), present = documented(package), confirmed(package)
     failed, patterns = failed_checks(library(package).name, tmp_path), excused(package, present)
     if package == "quantile_forest":  # it grows its trees with scikit-learn

@@ -261,6 +261,23 @@ def test_a_model_fitted_blind_to_its_best_feature_fails(name):
     assert audit(MODELS[name][0](blind, y, weight), X, y, weight).verdict == "failed"
 
 
+@pytest.mark.parametrize("settings", [{}, {"bagging_fraction": 0.8, "bagging_freq": 1}])
+def test_a_blind_model_that_was_cut_short_is_held_to_its_draws(settings):
+    blind = X * (np.arange(10) != 2)
+    model = native(30, feature_fraction=0.8, feature_pre_filter=False, **settings)(blind, y, None)
+    short = lightgbm.Booster(model_str=model.model_to_string(num_iteration=2))
+    assert audit(short, blind, y).ok
+    assert audit(short, X, y).failure.name == "best cuts"
+
+
+def test_values_that_only_rounding_parts_may_share_a_bin():
+    """sin(4π/3) and sin(5π/3) are two steps of float64 apart."""
+    season = np.sin(2 * np.pi * (np.arange(len(y)) % 12 + 1) / 12)[:, None]
+    model = light().fit(season, y)
+    assert audit(model, season, y).ok
+    assert audit(model, season, y, strict=True).failure.name == "bins"
+
+
 def test_every_parameter_and_alias_is_classified():
     assert len(PARAMETERS.names) == len(set(PARAMETERS.names))
     names = {*main_names(), *light().get_params()}

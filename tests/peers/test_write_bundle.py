@@ -17,6 +17,7 @@ import test_xgboost_drawn
 from drawn import SEEDS
 from qrf_conformance import audit, write_bundle
 from qrf_conformance.audits import audit_bundle
+from qrf_conformance.libraries.sklearn.exact import RELEASE
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the libraries' own, while fitting
 RNG = np.random.default_rng(0)
@@ -25,7 +26,8 @@ Y = 2 * X[:, 0] + RNG.normal(size=600)
 HOLES = np.where(RNG.random(X.shape) < 0.1, np.nan, X)
 ORDINARY = {
     "reference": (qrf_ref.QuantileRegressionForest(n_estimators=5), X),
-    "forest": (ensemble.RandomForestRegressor(5, max_features=2), HOLES),
+    # The exact trees of older releases have real faults with missing values.
+    "forest": (ensemble.RandomForestRegressor(5, max_features=2), X if RELEASE < (1, 8) else HOLES),
     "quantiles": (RandomForestQuantileRegressor(5), X),
     "boosting": (ensemble.GradientBoostingRegressor(n_estimators=9, subsample=0.5), X),
     "hist": (ensemble.HistGradientBoostingRegressor(max_iter=9, early_stopping=True), HOLES),

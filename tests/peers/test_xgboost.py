@@ -434,6 +434,12 @@ def test_labels_take_the_codes_that_the_model_knows():
     assert audit(fitted("one-hot"), frame.assign(firm=turned), y).ok
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+def test_labels_that_are_integers_keep_their_width(dtype):
+    months = pd.DataFrame({"month": pd.Categorical((np.arange(len(y)) % 12 + 1).astype(dtype))})
+    assert audit(small(enable_categorical=True).fit(months, y), months, y).ok
+
+
 def test_the_estimator_stops_at_its_best_round_and_the_booster_does_not():
     model = fitted("early stopping")
     assert ensemble_of(model).trees_used == model.best_iteration + 1

@@ -8,6 +8,7 @@ from qrf_conformance.core.faults import Fault
 from qrf_conformance.core.tables import distinct_values
 from qrf_conformance.judges.bagging import assert_bags
 from qrf_conformance.judges.boosting import assert_start
+from qrf_conformance.judges.columns import ranks
 from qrf_conformance.judges.randomness import assert_no_repeated_bags, assert_uniform_draws
 
 EVEN_BINS, SAMPLING = 4, 0.02  # a bin may hold this many shares of the rows, and this much more
@@ -73,6 +74,7 @@ def bins(subject: Subject) -> None:
             np.diff(columns.bin_of(distinct)[kept], prepend=0) > 0
         )
         n_bins = np.bincount(feature, new)[feature]
+        apart, _ = ranks(feature, value, *subject.gap)
         rules = [
             (
                 n_bins > (settings.max_bins or np.inf),
@@ -80,7 +82,7 @@ def bins(subject: Subject) -> None:
                 n_bins,
             ),
             (
-                ~new & (n_values[feature] <= (settings.exact_bins or 0)),
+                apart & ~new & (n_values[feature] <= (settings.exact_bins or 0)),
                 "the feature has few values, yet this one shares a bin",
                 value,
             ),

@@ -86,7 +86,7 @@ def boosting_rounds(subject: Subject) -> str:
             fault.message += f" after {counted(trees, 'tree')}"
             fault.where["tree"] = trees - 1
             raise
-    return f"{len(queries):,} queries after {len(dict(asked))} of {subject.n_trees} rounds"
+    return f"{len(queries):,} queries, at {len(dict(asked))} points of the {subject.n_trees} rounds"
 
 
 def constraints(subject: Subject) -> str:

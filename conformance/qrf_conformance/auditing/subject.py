@@ -46,6 +46,7 @@ class Subject:
         self.settings, self.boosted = bundle.settings, bundle.kind == "booster"
         self.nodes = assert_structure(bundle.trees, bundle.n_features)
         self.n_trees = len(bundle.trees)
+        self.gap = (0.0, 0.0) if strict else (GAP_FLOOR, NEGLIGIBLE_GAP)
         self.X = self.profile.routing.read(bundle.X)
         self.y = reals(bundle.y.astype(self.profile.targets))
         self.arithmetic = Written if isinstance(bundle.model, Recorded) else Standard
@@ -100,8 +101,7 @@ class Subject:
             edges = [np.empty(0)] * bundle.n_features
             for feature in np.unique(used[used >= 0]):
                 edges[feature] = np.unique(nodes.threshold[used == feature])
-        gap = (0.0, 0.0) if self.strict else (GAP_FLOOR, NEGLIGIBLE_GAP)
-        return Columns(self.X, self.profile.left_if, edges, bundle.categorical, gap)
+        return Columns(self.X, self.profile.left_if, edges, bundle.categorical, self.gap)
 
     @cached_property
     def accuracy(self) -> float:

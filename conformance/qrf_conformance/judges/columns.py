@@ -55,7 +55,7 @@ class Columns:
             feature, value = distinct.feature, distinct.value
             missing, code = np.isnan(value), self.bin_of(distinct)
             if (exact := ~self.binned[feature] & ~missing).any():
-                new, code[exact] = _ranks(feature[exact], value[exact], *gap)
+                new, code[exact] = ranks(feature[exact], value[exact], *gap)
                 lowest.append(pairs(feature[exact][new], value[exact][new]))
             code[missing], self.incomplete[feature[missing]] = -1, True
             self.absent[feature[distinct.absent]] = code[distinct.absent]
@@ -95,7 +95,7 @@ class Columns:
         return self._values[np.where(code < self.count[feature], self._first[feature] + code, -1)]
 
 
-def _ranks(feature: Indices, value: Floats, floor: float, share: float) -> tuple[Flags, Indices]:
+def ranks(feature: Indices, value: Floats, floor: float, share: float) -> tuple[Flags, Indices]:
     """Which ascending values begin a new rank of their feature, and the rank of each."""
     new = np.diff(feature, prepend=-1) > 0
     first = np.flatnonzero(new)

@@ -40,7 +40,9 @@ class Features:
         pandas = import_module("pandas")
         for at, labels in self.labels.items():
             if (kind := self.given.dtypes.iloc[at]) == "category":
-                columns[at] = pandas.Categorical.from_codes(codes[at], list(labels), kind.ordered)
+                known = kind.categories  # XGBoost insists on the width of their integers too
+                same = known if known.tolist() == list(labels) else list(labels)
+                columns[at] = pandas.Categorical.from_codes(codes[at], same, kind.ordered)
         return (
             pandas.DataFrame(dict(enumerate(columns)))
             .infer_objects()

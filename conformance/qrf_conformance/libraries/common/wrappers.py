@@ -10,7 +10,7 @@ from qrf_conformance.libraries.common.reading import unfitted
 
 CROSS_FITTED = (
     "a step of the pipeline gives the training rows other values while fitting than afterwards: "
-    "give it an integer random_state, or audit the last step on what fit_transform returned"
+    "seed its folds (by random_state or cv), or audit the last step on what fit_transform returned"
 )
 
 

@@ -248,6 +248,21 @@ class History:
         choices = [resets, resets | (np.arange(self.n_trees) == 0)][: 1 + self.scheduled]
         return max((self._drawn(drawn_from, each) for each in choices), key=lambda d: d[1].sum())
 
+    @cached_property
+    def _draw_may_be_lost(self) -> bool:
+        """Whether a round may have left no tree, although it drew the next tree's features.
+
+        With that tree's rows and targets, and all of those features at its root, it would have
+        found that tree's cut. And had it used up a bag, the last tree's bag would not fit.
+        """
+        varies = self.config["feature_fraction_bynode"] < 1 or self.config["extra_trees"]
+        if not self.spare or varies or self.dropouts or self.sampling == "goss":
+            return bool(self.spare)
+        if self.sampling is None:
+            return False
+        bags = self._replayed(partial(draws.bagging, self.config, len(self.X)), False)
+        return bags.unproved < self.n_trees or not self._holds(self.n_trees - 1, bags.table[-1])
+
     def _drawn(self, drawn_from: Flags, resets: Flags) -> tuple[Flags, Flags]:
         table, proved = np.zeros_like(self.used), np.zeros(self.n_trees, bool)
         by_node, among = self.config["feature_fraction_bynode"] < 1, np.flatnonzero(drawn_from)
@@ -259,7 +274,7 @@ class History:
             proved[trees] = np.logical_and.accumulate(
                 (table[trees] >= self.used[trees]).all(axis=1)
             )
-            if self.spare or self.scheduled or self.inherited:
+            if self.scheduled or self.inherited or self._draw_may_be_lost:
                 # A draw may have been used up, so only the trees from there on can prove one.
                 cuts = (self.used[trees].sum(axis=1) * proved[trees])[::-1].cumsum()[::-1]
                 proved[trees] &= (table[trees[0]].sum() / max(len(among), 1)) ** cuts < COINCIDENCE
