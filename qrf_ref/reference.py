@@ -14,7 +14,7 @@ Wherever something is drawn at random, any generator will do. Models and results
 
     Tree(feature, threshold, left, right, value)   five arrays, with an entry for each node
     Forest, a list of trees      Bagged(trees, bags)      Booster(base, trees)
-    Cuts(threshold, gain, left_value, right_value)        Split, one such cut after its feature
+    Cuts(threshold, gain, left_value, right_value)        Split(feature, and those four of one cut)
 
 Node 0 is the root, and the others may come in any order. Every node has a value. A leaf has
 LEAF = -1 for its feature and both children, and its threshold is never read.
@@ -29,7 +29,9 @@ rounding. In real numbers they do only what their names say:
     centred(y, w)          y - mean(y, w)
     product(a, b, …)       a·b·…
     between(a, b, share)   a + share·(b - a)
-    rescaled(v), unit(v)   read these as v and 1: they only keep sums and squares from overflowing
+    rescaled(v), unit(v)   v / u and u, for a u that keeps squares from overflowing: read u as 1
+
+`spec/` says which arguments are valid, and how accurate sums must be where rounding would matter.
 """
 
 import math
@@ -130,7 +132,7 @@ def _grow(
 
     At first a tree is one open node of depth 0, which holds every row of positive weight. A node
     that is given no cut is a leaf. One that is cut opens two children, one level deeper. Once a
-    node stops searching, it skips every later search and keeps the cut that it has.
+    node stops searching, it leaves the loop as by `break`, and keeps the cut that it has.
     """
     for node in trees.open_nodes():
         node.value = node.weighted_mean_of_y()  # CART-leaf-value, TREES §6.1
@@ -364,10 +366,10 @@ def forest_variance(variance: float, correlation: float, n_trees: float) -> floa
 #
 #     m[b, i] = membership[b, i] if training row i reaches the query's leaf in tree b, else 0.
 #
-# `membership` is all ones if it is not given: every training row counts once, in the bag or not
+# `membership` is (trees, rows), and all ones by default: every row counts once, in the bag or not
 # (QRF §3). Give `bags` to count in-bag rows with their copies, or `bags == 0` for out-of-bag rows;
-# multiply by w for sample weights. The trees' own values are not used. τ is a level, from 0 to 1.
-# Nearly all of m is zero, so it is kept as a list of members for each leaf.
+# multiply by the sample weights, if any. The trees' own values are not used. τ is a level, 0 to 1.
+# Nearly all of m is zero. Each leaf keeps a list of its members, and a query reads only those.
 
 
 def _weights(m: Members, combine: str) -> SumOverTrees:

@@ -118,7 +118,7 @@ def fitted(seed):
     return model.set_params(random_state=seed).fit(data.X, data.y, sample_weight=data.weight), data
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 5274, 5415}))  # rounds that find no cut
 def test_a_sound_model_passes(seed):
     model, data = fitted(seed)
     report = audit(model, data.X, data.y, data.weight)

@@ -92,6 +92,20 @@ def test_a_timeout_on_large_input_says_that_it_is_large_on_purpose(check, module
     assert "1 of 1 selected operation," in run.text
 
 
+def test_a_port_that_is_slow_on_large_input_is_still_judged_on_small(check, module):
+    port = module(
+        "if len(values) > 5000: time.sleep(600)\nif len(values) < 9: weights = weights + 1"
+    )
+    run = check(*port, "--only", "weighted-quantile-*", "--timeout", "6")
+    kinds = [
+        (each["level"], each["failure"]["kind"]) for each in run.report["checks"] if each["failure"]
+    ]
+    assert [kind for _, kind in kinds].count("timeout") == 1
+    assert ("core", "timeout") in kinds
+    assert ("strict", "wrong") in kinds  # strict checks run after all core ones
+    assert "so it was sent no more of that" in run.text
+
+
 def test_a_port_that_always_dies_is_given_up(check, program):
     run = check(*program("sys.exit(1)", all_operations()))
     assert (run.status, len(run.failures)) == (1, MOST_STRIKES)

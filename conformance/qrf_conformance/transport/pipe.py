@@ -17,6 +17,7 @@ LARGE = 10_000  # bytes in a request
 # A port that is lost is started again, but not for ever: that bounds the time a broken one takes.
 MOST_STRIKES_FOR_OPERATION = 10  # one timeout counts as this many
 MOST_STRIKES = 30
+MOST_SLOW = 3  # operations that time out on large input, before only small input is sent
 
 
 class Piped:
@@ -28,25 +29,32 @@ class Piped:
         self._process: Process | None = None
         self._strikes: Counter[str] = Counter()
         self._timed_out: set[str] = set()
+        self._slow: set[str] = set()
         self._requests = 0
         self.operations, self.precision, self.borrowed = self._start()
 
     def call(self, operation: Operation, arguments: Arguments, *, trial: bool = False) -> Any:
+        name, number = operation.name, self._requests + 1 if self._process else 1
         if not trial:
-            self._refuse_if_given_up(operation.name)
+            self._refuse_if_given_up(name)
+        line = protocol.encode({"id": number, "op": name, "args": operation.write(arguments)})
+        large = len(line) >= LARGE
+        if large and not trial and (name in self._slow or len(self._slow) >= MOST_SLOW):
+            raise NotChecked("the port timed out on large input, so it was sent no more of that")
         try:
             if self._process is None:
                 self._start()
-            self._requests += 1
-            request = {"id": self._requests, "op": operation.name}
-            line = protocol.encode({**request, "args": operation.write(arguments)})
-            reply = self._exchange(line, lambda got: protocol.read_reply(got, self._requests))
+            self._requests = number
+            reply = self._exchange(line, lambda got: protocol.read_reply(got, number))
         except TimedOut:
-            self._timed_out.add(operation.name)
-            self._strikes[operation.name] += MOST_STRIKES_FOR_OPERATION
+            if large:  # a port that is only slow can still be judged on small input
+                self._slow.add(name)
+            else:
+                self._timed_out.add(name)
+                self._strikes[name] += MOST_STRIKES_FOR_OPERATION
             raise
         except PortError:
-            self._strikes[operation.name] += not trial
+            self._strikes[name] += not trial
             raise
         return protocol.read_answer(reply, operation, arguments)
 
@@ -72,7 +80,7 @@ class Piped:
         return f"Perhaps {'; or '.join(causes)}. A slow port needs a longer --timeout"
 
     def _start(self) -> protocol.Hello:
-        self._process, self._requests = Process(self._command), 0
+        self._process = Process(self._command)
         return self._exchange(b"", protocol.read_hello)
 
     def _exchange(self, request: bytes, read: Callable[[bytes], T]) -> T:

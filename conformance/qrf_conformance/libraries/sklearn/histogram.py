@@ -129,6 +129,9 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
     }.get(model.loss)
     signs = monotone_signs(model)
     shrunk = any(signs) or model.l2_regularization
+    # A tree that finds no cut adds nothing, unless the loss then refits its one leaf.
+    refits = loss is not None and loss.refits
+    idle = [not refits and tree.value.tolist() == [0] for tree in ensemble.trees]
     return training.bundle(
         ensemble,
         settings=Settings(
@@ -137,7 +140,7 @@ def bundle(model: Any, ensemble: Ensemble, training: Training) -> Bundle:
             min_samples_leaf=model.min_samples_leaf,
             min_weight=LEAST_WEIGHT if training.weight.sum() > 10 * LEAST_WEIGHT else 0.0,
             max_features=math.ceil(model.max_features * ensemble.n_features),
-            learning_rate=model.learning_rate,
+            learning_rate=np.where(idle, 0.0, model.learning_rate),
             l2_regularization=model.l2_regularization,
             n_trees=model.max_iter,
             stops_early=bool(model.do_early_stopping_),
