@@ -125,7 +125,8 @@ def may_be_withheld(model, report):
     return skipped and (model.subsample < 1 or "data_sample_strategy" in model.get_params())
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 106, 742}))  # forests with two possible starts
+# 1493 is a forest with two possible starts; 6625 has three values that only rounding parts.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 1493, 6625}))
 def test_a_sound_model_passes(seed):
     model, data = fitted(seed)
     report = audit(model, data.X, data.y, data.weight)

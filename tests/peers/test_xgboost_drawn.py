@@ -117,7 +117,7 @@ def fitted(seed):
     return model.fit(data.X, data.y, sample_weight=data.weight), data
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 6554}))  # L1 shrinks every category to zero
 def test_a_sound_model_passes(seed):
     model, data = fitted(seed)
     report = audit(model, data.X, data.y, data.weight)

@@ -73,8 +73,13 @@ def bins(subject: Subject) -> None:
         new = (np.diff(feature, prepend=-1) > 0) | (
             np.diff(columns.bin_of(distinct)[kept], prepend=0) > 0
         )
-        n_bins = np.bincount(feature, new)[feature]
-        apart, _ = ranks(feature, value, *subject.gap)
+        # In one bin, values that only rounding parts are one value.
+        first = np.flatnonzero(new | ranks(feature, value, *subject.gap)[0])
+        feature, value, new = feature[first], value[first], new[first]
+        weights, n_bins = (
+            np.add.reduceat(weights, first, axis=1),
+            np.bincount(feature, new)[feature],
+        )
         rules = [
             (
                 n_bins > (settings.max_bins or np.inf),
@@ -82,7 +87,7 @@ def bins(subject: Subject) -> None:
                 n_bins,
             ),
             (
-                apart & ~new & (n_values[feature] <= (settings.exact_bins or 0)),
+                ~new & (n_values[feature] <= (settings.exact_bins or 0)),
                 "the feature has few values, yet this one shares a bin",
                 value,
             ),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from qrf_conformance.core.arrays import Flags, Floats, Indices
+from qrf_conformance.core.arrays import Flags, Floats, Indices, scaled
 from qrf_conformance.judges.criteria import Mass
 from qrf_conformance.judges.lines import meets_floors
 
@@ -38,7 +38,9 @@ class Tally(NamedTuple):
         key, count = (np.take_along_axis(each, order, 1) for each in (key, self.counts))
         mass = np.take_along_axis(self.mass, order, 1)
         play = 64 * max(self.growth.rules.accuracy, 1e-12) * np.nan_to_num(np.abs(key)).max(axis=1)
-        tied = np.diff(key, append=np.nan) <= play[:, None]
+        summary = self.growth.summary  # where all keys are zero, our own rounding is all there is
+        noise = 1e-12 * scaled(summary.largest[self.node], summary.target_exponent[self.node])
+        tied = np.diff(key, append=np.nan) <= play[:, None] + noise
         return mass.cumsum(axis=1), count.cumsum(axis=1), ~np.isnan(key) & ~tied
 
     def best(self, left: Mass, count: Floats, tried: Flags, **options: float) -> Floats:
