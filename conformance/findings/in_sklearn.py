@@ -88,6 +88,19 @@ def hist_quantiles_break_monotonicity():
     return 0, int((np.diff(model.fit(x, x[:, 0] + rng.normal(size=300)).predict(x)) < -1e-9).sum())
 
 
+def importance_without_gain():
+    table = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    forest = RandomForestRegressor(1, max_depth=1, bootstrap=False).fit(table, [0, 1, 1, 0])
+    return "[0.0, 0.0]", str(forest.feature_importances_.tolist())
+
+
+def hist_light_rows_lost():
+    """At a rate of 1, a row that has a leaf to itself is predicted exactly."""
+    y, weight = np.array([9, 0.1, 0.7, 0.3]), np.array([1e13, 1.1, 1.3, 1.7])
+    predicted = one_round(learning_rate=1).fit(X, y, sample_weight=weight).predict(X)
+    return y.tolist(), predicted.round(5).tolist()
+
+
 def missing_values_misplaced():
     """A full tree gives each distinct value a leaf of its own."""
     x = np.array([[0], [1], [2], [3], [np.nan], [np.nan]])
@@ -115,6 +128,8 @@ def all_zero_weights():
 
 
 FINDINGS = [
+    importance_without_gain,
+    hist_light_rows_lost,
     missing_values_misplaced,
     weighted_absolute_cut,
     hist_bins_ignore_weights,

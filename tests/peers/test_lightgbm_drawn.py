@@ -125,8 +125,9 @@ def may_be_withheld(model, report):
     return skipped and (model.subsample < 1 or "data_sample_strategy" in model.get_params())
 
 
-# 1493 is a forest with two possible starts; 6625 has three values that only rounding parts.
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 1493, 6625}))
+# 769 and 1493 are forests with two possible starts. In 1458 a wrong bag has the right counts.
+# 6625 has three values that only rounding parts.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 769, 1458, 1493, 6625}))
 def test_a_sound_model_passes(seed):
     model, data = fitted(seed)
     report = audit(model, data.X, data.y, data.weight)

@@ -110,15 +110,26 @@ def histogram_model(rng):
     return model.set_params(quantile=pick(rng, 0.1, 0.75), categorical_features="from_dtype"), data
 
 
+def has_a_known_fault(model, data):
+    """A gamma fit that diverges loses light rows in its sums, and no gain gives NaN importances."""
+    if getattr(model, "loss", None) == "gamma":
+        return any((data.y > 1e9 * stage).any() for stage in model.staged_predict(data.X))
+    return np.isnan(getattr(model, "feature_importances_", 0)).any()
+
+
 def fitted(seed):
     rng = np.random.default_rng(seed)
-    model, data = pick(
-        rng, exact_model, exact_model, boosted_model, histogram_model, histogram_model
-    )(rng)
-    return model.set_params(random_state=seed).fit(data.X, data.y, sample_weight=data.weight), data
+    while True:
+        model, data = pick(
+            rng, exact_model, exact_model, boosted_model, histogram_model, histogram_model
+        )(rng)
+        model.set_params(random_state=seed).fit(data.X, data.y, sample_weight=data.weight)
+        if not has_a_known_fault(model, data):
+            return model, data
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 5274, 5415}))  # rounds that find no cut
+# 295 and 2124 have leaves at a bound from far above; 5274 and 5415 have rounds that find no cut.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 295, 2124, 5274, 5415}))
 def test_a_sound_model_passes(seed):
     model, data = fitted(seed)
     report = audit(model, data.X, data.y, data.weight)

@@ -108,6 +108,8 @@ def fitted(seed):
         settings.pop("interaction_constraints", None)  # one tree's paths are kept for the next
     if method == "approx" and (data.missing or hasattr(data.X, "tocsr") or marked):
         settings["subsample"] = 1.0  # values beyond the first sample's would be taken for missing
+    if method == "exact" and data.X.shape[0] < data.X.shape[1]:
+        settings.pop("interaction_constraints", None)  # a root would try too few features
     model.set_params(**settings)
     if rng.random() < 0.25:
         rows = xgboost.DMatrix(data.X, data.y, weight=data.weight, enable_categorical=True)

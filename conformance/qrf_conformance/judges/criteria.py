@@ -95,6 +95,10 @@ class Gains:
         """What each node would hold as a leaf, before the learning rate."""
         return scaled(self.shrunk, self.growth.summary.target_exponent)
 
+    def with_inherited(self, error: Floats) -> Floats:
+        """The errors in the values, with any that a value takes over from other nodes."""
+        return error
+
     @property
     def forbidden(self) -> Flags:
         """The nodes whose own cut the criterion does not allow."""
@@ -205,6 +209,15 @@ class Shrunk(Gains):
     @np.errstate(all="ignore")
     def values(self) -> Floats:
         return self.step(*self.growth.totals, self.node_l2).clip(*self.bounds)
+
+    def with_inherited(self, error: Floats) -> Floats:
+        """A value at a monotone bound is as inexact as the values above that set the bound."""
+        nodes, inherited = self.growth.nodes, np.zeros_like(error)
+        for cut in nodes.branches if self.signs.any() else ():
+            sides = np.array([nodes.left[cut], nodes.right[cut]])
+            own = error[sides].mean(axis=0) * (self.signs[nodes.feature[cut]] != 0)
+            inherited[sides] = np.fmax(inherited[cut], own)
+        return reals(np.fmax(error, inherited * (self.values == self.bounds).any(axis=0)))
 
     def merit(
         self, node: Indices, feature: Indices, left: Mass, right: Mass, l2: Any = None

@@ -28,9 +28,8 @@ def value_tolerance(growth: Growth) -> Floats:
         error *= scaled(share, summary.weight_exponent[parent] - summary.weight_exponent)
     noise = scaled(growth.gains.drift / np.sqrt(summary.weight), summary.target_exponent)
     stored = growth.rules.accuracy * largest[growth.root]
-    return reals(
-        error + 4 * (u * largest[growth.root] + np.fmin(stored, noise[growth.root]) + noise)
-    )
+    error += 4 * (u * largest[growth.root] + np.fmin(stored, noise[growth.root]) + noise)
+    return growth.gains.with_inherited(reals(error))
 
 
 def _described(

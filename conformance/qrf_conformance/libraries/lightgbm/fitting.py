@@ -223,10 +223,13 @@ def _errors(bundle: Bundle) -> Floats:
 
 
 def _misfit(history: History, bundle: Bundle) -> float:
-    """At a rate of 1 the start cancels in a leaf, but it shows in the root's recorded gain."""
-    gains = next(batches(Subject(bundle, False))).growth.gains
-    recorded = numbers(history.text.blocks[0], "split_gain")[:1]
-    error = np.abs(gains.in_data_units(gains.own)[:1] / recorded - 1).sum()
+    """At a rate of 1 the start cancels in a leaf, but it shows in the roots' recorded gains."""
+    growth = next(batches(Subject(bundle, False))).growth
+    gains = growth.gains.in_data_units(growth.gains.own)[growth.nodes.roots]
+    error = sum(
+        np.abs(gain / numbers(block, "split_gain")[:1] - 1).sum()
+        for gain, block in zip(gains, history.text.blocks, strict=False)
+    )
     return float(np.median(_errors(bundle)) + error)
 
 

@@ -195,7 +195,8 @@ class History:
             if self.skipped and self.sampling == "bagging" and grown:
                 later = (sample(grown[-1], 0) for _ in range(spare))
                 doubts += grown[-1:] * any(self._holds(grown[-1], bag) for bag in later)
-        if self.skipped and self.sampling == "goss":  # its bags are all of a size, so many fit
+        # Many bags fit a small tree: GOSS's are all of a size, and a later misfit shows a slip.
+        if self.skipped and (self.sampling == "goss" or min(doubts) < self.n_trees):
             doubts += [tree for tree, counts in enumerate(self.counts) if 1 < len(counts) < 7]
         return Bags(np.array(bags), min(tree for tree in doubts if tree >= self.inherited))
 
