@@ -86,6 +86,13 @@ def long_paths():
     return _added_up({"num_leaves": 128}, 1, rows, rows.sum(axis=1))
 
 
+def smoothing_breaks_monotone():
+    """How often the prediction falls as x rises."""
+    x, y = np.arange(1.0, 9)[:, None], np.array([0.0, 4, 7, 4, 1, 2, 4, 6])
+    predicted = fit(x, y, monotone_constraints=[1], path_smooth=20).predict(x)
+    return 0, int((np.diff(predicted) < 0).sum())
+
+
 def median_outside_the_targets():
     """Of 2, 3 and 4, with weights 1, 4 and 3."""
     same = np.zeros((3, 1))
@@ -94,6 +101,7 @@ def median_outside_the_targets():
 
 
 FINDINGS = [
+    smoothing_breaks_monotone,
     median_outside_the_targets,
     forest_without_cuts,
     dart_without_cuts,

@@ -59,9 +59,17 @@ def _round_without_a_cut(rng: Generator) -> None:
             assert_near(two.predict(data.X), one.predict(data.X), 1e-9, what, "BST-staged", "rows")
 
 
+def _smoothed_monotone(rng: Generator) -> None:
+    """Smoothing can give a node a value that is worse than none, so that any cut seems a gain."""
+    data = Data(np.arange(1.0, 9)[:, None], np.array([0.0, 4, 7, 4, 1, 2, 4, 6]))
+    model = fit(FAMILY, data, trees=1, monotone=[1], path_smooth=20)
+    assert_audit(model, data, "smoothed paths", stages=("constraints",))
+
+
 def checks() -> Iterator[Check]:
     for name, (clause, *_) in FITS.items():
         yield library_check("lightgbm", name, clause, partial(_audited, name), "core")
     yield library_check("lightgbm", "dart-without-cuts", "BST-staged", _round_without_a_cut, "core")
     yield library_check("lightgbm", "median-of-equal-weights", "LOSS-start", _equal_weights, "core")
+    yield library_check("lightgbm", "smoothed-monotone", "MON-kept", _smoothed_monotone, "core")
     yield from path_checks(FAMILIES, lambda model, X, _: model.predict(X, pred_contrib=True))
