@@ -270,6 +270,15 @@ def test_a_blind_model_that_was_cut_short_is_held_to_its_draws(settings):
     assert audit(short, X, y).failure.name == "best cuts"
 
 
+def test_a_smoothed_cut_against_its_constraint_is_named_as_that():
+    x, target = np.arange(1.0, 9)[:, None], np.array([0.0, 4, 7, 4, 1, 2, 4, 6])
+    small = {"min_data": 1, "min_data_in_bin": 1, "path_smooth": 20, "monotone_constraints": [1]}
+    model = native(1, **small)(x, target, None)
+    report = audit(model, x, target)
+    assert report.ok == (np.diff(model.predict(x)) >= 0).all()
+    assert report.ok or "a constraint" in report.failure.detail
+
+
 def test_values_that_only_rounding_parts_may_share_a_bin():
     """sin(4π/3) and sin(5π/3) are two steps of float64 apart."""
     season = np.sin(2 * np.pi * (np.arange(len(y)) % 12 + 1) / 12)[:, None]

@@ -233,11 +233,16 @@ class Leaves(Shrunk):
 
     @property
     def forbidden(self) -> Flags:
-        """Cuts that list too many categories, or that part too few rows of equal weight."""
+        """Cuts that list too many categories, part too few rows of equal weight, or leave smoothed
+        values in the wrong order."""
         growth, nodes, config = self.growth, self.growth.nodes, self.categories.config
         listed = np.bincount(nodes.listed // CODES, minlength=len(nodes.left))
         wrong = listed > np.where(self._ordered, config["max_cat_threshold"], 1)
         if growth.weight.size and np.ptp(growth.weight * growth.copies) == 0:
             fewest = np.minimum(growth.size[nodes.left], growth.size[nodes.right])
             wrong |= self._ordered & (fewest < config["min_data_per_group"])
+        if self.smoothing:
+            left, right = self.values[nodes.left], self.values[nodes.right]
+            rise = self.signs[nodes.feature] * (right - left)
+            wrong |= growth.inner & (rise < -1e-3 * (np.abs(left) + np.abs(right)))
         return np.asarray(wrong)
