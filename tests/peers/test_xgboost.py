@@ -420,6 +420,18 @@ def test_what_a_matrix_kept_to_itself_is_no_failure():
     assert audit(model, data("diabetes")[0], y).ok
 
 
+def test_first_rounds_without_a_cut_are_not_taken_for_another_depth():
+    """Until the margin is worked off, the penalty outweighs every cut that the blind fit sees."""
+    rows = np.column_stack([np.arange(200) % 2, np.arange(200) // 2 % 2]).astype(float)
+    target, margin = 8 * rows[:, 0] + rows[:, 1], np.full(200, -20.0)
+    blind = xgboost.DMatrix(rows * [0, 1], target, base_margin=margin)
+    model = xgboost.train({"max_depth": 1, "eta": 0.3}, blind, 10)
+    cut = ["yes=" in tree for tree in model.get_dump()]
+    assert cut == sorted(cut)
+    assert 2 <= cut.count(False) < 10
+    assert audit(model, rows, target, offset=margin).verdict == "failed"
+
+
 def test_labels_beyond_ascii():
     frame = pd.DataFrame(
         {"kind": pd.Categorical(["é", "ü", "日本", "z", "a"] * 20), "x": X[:100, 2]}

@@ -215,5 +215,6 @@ class Origin:
             self._doubt(CHANGED, TARGETS, gap=False)
         depths = np.maximum.reduceat(nodes.depth, nodes.roots)
         steps = np.flatnonzero(np.diff(depths))
-        if len(steps) == 1 and steps[0] and depths[-1] == self.given["max_depth"]:
+        deepened = len(steps) == 1 and steps[0] and depths[0]  # no max_depth gives a lone root
+        if deepened and depths[-1] == self.given["max_depth"]:
             self._doubt(CHANGED, LIMITS, gap=False)
