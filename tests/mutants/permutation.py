@@ -14,7 +14,7 @@ def draws(n_rows, n_repeats, *, dates=None, seed=0, shuffle=None, key=lambda dat
     shuffle = shuffle or (lambda rng, repeats, size: rng.random((repeats, size)).argsort(axis=1))
     codes = np.unique(np.zeros(n_rows) if dates is None else key(dates), return_inverse=True)[1]
     result = np.tile(np.arange(n_rows), (n_repeats, 1))
-    for rows in np.split(codes.argsort(), np.bincount(codes).cumsum()[:-1]):
+    for rows in np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1]):
         if len(rows) > 1:
             result[:, rows] = rows[shuffle(rng, n_repeats, len(rows))]
     return result

@@ -110,7 +110,9 @@ def test_a_missing_operation_of_the_scope_fails(check):
     assert "lacks grow_tree" in done.stdout
 
 
-@pytest.mark.parametrize("words", [["--scope", "wood"], ["--scope", "tree", "--library", "numpy"]])
+@pytest.mark.parametrize(
+    "words", [["--scope", "wood"], ["--scope", "tree", "--library", "qrf_ref"]]
+)
 def test_a_bad_scope(check, words):
     run = check(*words)
     assert (run.status, "scope" in run.err) == (2, True)
