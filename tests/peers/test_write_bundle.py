@@ -32,6 +32,7 @@ ORDINARY = {
     "boosting": (ensemble.GradientBoostingRegressor(n_estimators=9, subsample=0.5), X),
     "hist": (ensemble.HistGradientBoostingRegressor(max_iter=9, early_stopping=True), HOLES),
     "lightgbm": (LGBMRegressor(n_estimators=9, reg_alpha=0.5, colsample_bytree=0.5), HOLES),
+    "xgboost-by-tree": (XGBRegressor(n_estimators=9, colsample_bytree=0.5), HOLES),
     "xgboost": (XGBRegressor(n_estimators=9, subsample=0.8, colsample_bynode=0.5), HOLES),
 }
 

@@ -63,7 +63,8 @@ def _document(subject: Subject) -> dict[str, Any]:
         own = subject.profile.importance
         conventions["importance"] = own if own in importances else next(iter(importances))
         answers["importances"] = importances[conventions["importance"]]
-    by_node = bundle.allowed is not None and np.ndim(bundle.allowed[0]) > 1
+    draws = [] if bundle.allowed is None else [np.atleast_2d(each) for each in bundle.allowed]
+    by_node = any(len(each) > 1 for each in draws)
     edges: Any = bundle.bin_edges
     document = {
         "format": FORMAT,
@@ -82,7 +83,7 @@ def _document(subject: Subject) -> dict[str, Any]:
         "offset": bundle.offset,
         "bags": _counts(bundle.bags),
         "leaf_bags": _counts(bundle.leaf_bags),
-        "features_drawn": None if by_node else _counts(bundle.allowed),
+        "features_drawn": _counts(np.vstack(draws)) if draws and not by_node else None,
         "answers": {key: value for key, value in answers.items() if value is not None},
         "not_checked": bundle.not_checked,
     }
