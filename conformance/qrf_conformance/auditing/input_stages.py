@@ -76,10 +76,8 @@ def bins(subject: Subject) -> None:
         # In one bin, values that only rounding parts are one value.
         first = np.flatnonzero(new | ranks(feature, value, *subject.gap)[0])
         feature, value, new = feature[first], value[first], new[first]
-        weights, n_bins = (
-            np.add.reduceat(weights, first, axis=1),
-            np.bincount(feature, new)[feature],
-        )
+        weights = np.add.reduceat(weights, first, axis=1)
+        n_bins = np.bincount(feature, new)[feature]
         rules = [
             (
                 n_bins > (settings.max_bins or np.inf),

@@ -59,8 +59,9 @@ class Trial:
         A row is wrong only if it is so both ways. `own_errors` is what the caller would see.
         """
         told, own = self.told, self.rows.own
-        answered = np.flatnonzero((told.right | told.wrong)[numbers])
-        for part in told.model.batches(answered, own.shape[1]):
+        rounded = self.rows.domain.dtype != "float64"  # else a right row is right both ways
+        again = np.flatnonzero((told.wrong | (told.right & rounded))[numbers])
+        for part in told.model.batches(again, own.shape[1]):
             X, answers = own[part], told.answers[numbers[part]]
             differs = told.model.wrong(X, answers)
             told.wrong[numbers[part]] &= differs
